@@ -1,6 +1,9 @@
 import { defineConfig } from "vitest/config";
 
 // `npm test` runs everything but test/faults, which `npm run test:faults` runs.
+//
+// A test of the built package or its command calls `await freshBuild()` (test/support/fresh-build.ts), which is safe in
+// parallel. No test reads or writes dist/, which may be stale, and tests that need no build never wait for one.
 export default defineConfig({
   test: {
     include: ["test/**/*.test.ts"],

@@ -75,7 +75,9 @@ export async function startRedis(options: RedisOptions = {}): Promise<RedisServe
   const launch = await findLaunch(options.flavor);
   if (!launch) throw new Error(whatToInstall(options.flavor));
   const dir = options.dir ?? (await mkdtemp(join(tmpdir(), "redis-delta-")));
-  const removeDir = async () => void (options.dir ?? (await rm(dir, { recursive: true, force: true })));
+  const removeDir = async () => {
+    if (!options.dir) await rm(dir, { recursive: true, force: true });
+  };
   const run = (port: number) => launch(port, dir, ["--port", String(port), "--save", "", ...(options.args ?? [])]);
 
   let port: number;

@@ -25,5 +25,9 @@ export async function runContainer(flavor: Flavor, port: number, dir: string, ar
     .withCommand([FLAVORS[flavor].program, "--dir", "/data", "--protected-mode", "no", ...args])
     .withWaitStrategy(Wait.forLogMessage(/ready to accept connections/i))
     .start();
-  return { end: async (signal) => void (await container.stop({ timeout: signal === "SIGKILL" ? 0 : 10_000 })) };
+  return {
+    async end(signal) {
+      await container.stop({ timeout: signal === "SIGKILL" ? 0 : 10_000 });
+    },
+  };
 }
