@@ -1,0 +1,66 @@
+import { brotliDecompressSync } from "node:zlib";
+import type { Redis } from "ioredis";
+
+export async function keysOf(client: Redis, prefix: string): Promise<string[]> {
+  return (await client.keys(`${prefix}:*`)).sort();
+}
+
+async function contentOf(client: Redis, key: string): Promise<Buffer[]> {
+  const type = await client.type(key);
+  if (type === "string") return [await client.getBuffer(key)];
+  if (type === "hash") return (await client.callBuffer("HKEYS", key)).concat(await client.hvalsBuffer(key));
+  if (type === "zset") return client.zrangeBuffer(key, 0, -1);
+  if (type === "stream") return (await client.xrangeBuffer(key, "-", "+")).flat(2);
+  throw new Error(`Unexpected ${type} at ${key}`);
+}
+
+/** Every field, member and entry under a prefix. */
+export async function storedParts(client: Redis, prefix: string): Promise<Buffer[]> {
+  return (await Promise.all((await keysOf(client, prefix)).map((key) => contentOf(client, key)))).flat();
+}
+
+/** Payload only: unlike the server's memory, it does not depend on an allocator. */
+export async function storedBytes(client: Redis, prefix: string): Promise<number> {
+  return (await storedParts(client, prefix)).reduce((total, part) => total + part.length, 0);
+}
+
+/** The part, and whatever Brotli stream starts within its header. */
+function readings(part: Buffer): Buffer[] {
+  const starts = Array.from({ length: Math.min(part.length, 64) }, (_, start) => start);
+  const inflated = starts.flatMap((start) => {
+    try {
+      return [brotliDecompressSync(part.subarray(start))];
+    } catch {
+      return [];
+    }
+  });
+  return [part, ...inflated];
+}
+
+/** All that someone with access to the server could read under a prefix, compressed segments included. */
+export async function readableText(client: Redis, prefix: string): Promise<string> {
+  const keys = await keysOf(client, prefix);
+  const parts = await Promise.all(
+    keys.map(async (key) => (await contentOf(client, key)).flatMap(key.endsWith(":archive") ? readings : (p) => [p])),
+  );
+  return [...keys, ...parts.flat().map((part) => part.toString("latin1"))].join("\n");
+}
+
+/** How much `work` moves the server's own counters. Reading them adds about 2 KB to `output`. */
+export async function serverCost(client: Redis, work: () => Promise<unknown>) {
+  const read = async () => {
+    const info = (await client.info("stats")) + (await client.info("commandstats"));
+    const total = (pattern: RegExp) => [...info.matchAll(pattern)].reduce((sum, match) => sum + Number(match[1]), 0);
+    return {
+      input: total(/total_net_input_bytes:(\d+)/g),
+      output: total(/total_net_output_bytes:(\d+)/g),
+      scripts: total(/cmdstat_eval\w*:calls=(\d+)/g),
+      scans: total(/cmdstat_(?:scan|keys):calls=(\d+)/g),
+      commands: total(/total_commands_processed:(\d+)/g),
+    };
+  };
+  const before = await read();
+  await work();
+  const after = await read();
+  return Object.fromEntries(Object.keys(after).map((name) => [name, after[name] - before[name]])) as typeof after;
+}
