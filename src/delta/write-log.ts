@@ -3,6 +3,7 @@ import { RedisDeltaError } from "../errors.js";
 // Brands are registered symbols, so that the ESM and CommonJS copies of this package recognise each other's objects.
 const HANDLE = Symbol.for("langgraph-redis-delta.handle");
 const CHAIN = Symbol.for("langgraph-redis-delta.chain");
+const HANDLE_KEY = "langgraph-redis-delta:handle";
 
 /** What one step of a `DiffChannel` stores. */
 export interface DiffDelta<Update = unknown> {
@@ -32,15 +33,40 @@ export type WriteLog =
  */
 export class DiffHandle {
   readonly [HANDLE] = true;
+  /** Survives a serializer that ignores `toJSON`, so that the channel can still find its value. */
+  readonly [HANDLE_KEY] = true;
+  // Private, because LangGraph's serializer visits every enumerable property before it calls `toJSON`.
+  readonly #log: WriteLog;
+  readonly #trail: WriteLog;
 
   constructor(
     readonly value: unknown,
-    readonly log: WriteLog,
-  ) {}
+    log: WriteLog,
+    trail: WriteLog = log,
+  ) {
+    this.#log = log;
+    this.#trail = trail;
+  }
+
+  get log(): WriteLog {
+    return this.#log;
+  }
+
+  /** The same history without the periodic snapshots, for a saver that cannot store those as patches. */
+  get trail(): WriteLog {
+    return this.#trail;
+  }
 
   toJSON(): unknown {
-    return this.value;
+    // JSON.stringify does not call `toJSON` on what a `toJSON` returned.
+    const value = this.value as { toJSON?: unknown } | null | undefined;
+    return typeof value?.toJSON === "function" ? value.toJSON() : value;
   }
+}
+
+/** Whether `value` is a handle, or what a serializer that ignores `toJSON` made of one. */
+export function holdsHandleValue(value: unknown): value is { value: unknown } {
+  return typeof value === "object" && value !== null && HANDLE_KEY in value;
 }
 
 export function isHandle(value: unknown): value is DiffHandle {
@@ -60,7 +86,7 @@ export function chainAsData(): RedisDeltaError {
  * `guard` that survives `{ ...chain }` and that no saver of ours will store.
  */
 class Chain implements DiffChainValue {
-  readonly guard = new ChainGuard();
+  readonly guard = GUARD;
 
   constructor(
     readonly base: unknown,
@@ -79,16 +105,45 @@ class Chain implements DiffChainValue {
     throw chainAsData();
   }
 
+  map(): never {
+    throw chainAsData();
+  }
+
+  filter(): never {
+    throw chainAsData();
+  }
+
+  slice(): never {
+    throw chainAsData();
+  }
+
+  at(): never {
+    throw chainAsData();
+  }
+
+  /** Stops `chain + 1` and `${chain}`, whose results would carry no guard. */
+  [Symbol.toPrimitive](): never {
+    throw chainAsData();
+  }
+
   toJSON(): never {
     throw chainAsData();
   }
 }
 
 class ChainGuard {
+  constructor() {
+    // LangGraph's serializer swallows what `toJSON` throws and stores a placeholder, but not what a getter throws.
+    Object.defineProperty(this, "refused", { enumerable: true, get: () => this.toJSON() });
+  }
+
   toJSON(): never {
     throw chainAsData();
   }
 }
+
+// Shared, so that comparing two chains stops at its identity.
+const GUARD = new ChainGuard();
 
 export function createChain(base: unknown, deltas: readonly (readonly unknown[])[]): DiffChainValue {
   return new Chain(base, deltas);

@@ -1,0 +1,43 @@
+import { BaseMessage } from "@langchain/core/messages";
+
+/** Deeper than any saver accepts; past it the saver's own error is clearer than a stack overflow. */
+const MAX_DEPTH = 1000;
+
+/**
+ * A deep copy of data and messages. Instances of other classes are shared: they may have private state that a copy
+ * would lack.
+ */
+export function copyValue<T>(value: T): T {
+  return copy(value, new Map(), 0) as T;
+}
+
+function copy(value: unknown, seen: Map<object, unknown>, depth: number): unknown {
+  if (typeof value !== "object" || value === null || depth > MAX_DEPTH) return value;
+  const known = seen.get(value);
+  if (known) return known;
+  const result = shallowCopy(value);
+  if (!result) return value;
+  seen.set(value, result);
+  const next = (item: unknown) => copy(item, seen, depth + 1);
+  if (Array.isArray(result)) for (let i = 0; i < result.length; i++) result[i] = next(result[i]);
+  else if (result instanceof Map) for (const [k, v] of value as typeof result) result.set(next(k), next(v));
+  else if (result instanceof Set) for (const item of value as typeof result) result.add(next(item));
+  else if (!ArrayBuffer.isView(result)) {
+    const record = result as Record<string, unknown>;
+    for (const key of Object.keys(record)) record[key] = next(record[key]);
+  }
+  return result;
+}
+
+function shallowCopy(value: object): object | undefined {
+  if (Array.isArray(value)) return value.slice();
+  const prototype = Object.getPrototypeOf(value) as object | null;
+  if (prototype === Object.prototype) return { ...value };
+  if (prototype === null || BaseMessage.isInstance(value)) return Object.assign(Object.create(prototype), value);
+  if (prototype === Map.prototype) return new Map();
+  if (prototype === Set.prototype) return new Set();
+  if (prototype === Date.prototype) return new Date(value as Date);
+  // Buffer's own `slice` makes a view, not a copy.
+  if (value instanceof Uint8Array) return Uint8Array.prototype.slice.call(value);
+  return undefined;
+}

@@ -1,0 +1,186 @@
+import { BaseChannel, BinaryOperatorAggregate, EmptyChannelError, messagesStateReducer } from "@langchain/langgraph";
+import type { OverwriteValue } from "@langchain/langgraph";
+import { isDeltaSnapshot } from "@langchain/langgraph-checkpoint";
+import { z } from "zod";
+import { DiffHandle, holdsHandleValue, isChain, isHandle } from "../delta/write-log.js";
+import type { DiffChainValue, WriteLog } from "../delta/write-log.js";
+import { RedisDeltaError } from "../errors.js";
+import { copyValue } from "./copy-value.js";
+import { isMessagesReducer, isStampedList, joinMessageWrites, stampMessageIds } from "./messages.js";
+import { Previews } from "./previews.js";
+import { isStored, notAssembled } from "./stored-diff.js";
+
+const DIFF_CHANNEL = Symbol.for("langgraph-redis-delta.diff-channel");
+
+export interface DiffChannelOptions<Value, Update> {
+  /** Makes the value of a channel that has had no write. By default, an empty list. */
+  default?: () => Value;
+  /** Steps between snapshots, which bound replay: 100 by default, `Infinity` for none. */
+  snapshotEvery?: number;
+  /** Runs once on a write before it is logged and reduced. Ids, times and other chance belong here. */
+  prepare?: (write: Update) => Update;
+}
+
+const callable = z.custom((value) => typeof value === "function", "expected a function");
+const settings = z.strictObject({
+  reducer: callable,
+  default: callable.optional(),
+  prepare: callable.optional(),
+  snapshotEvery: z
+    .custom<number>((n) => n === Infinity || (Number.isInteger(n) && Number(n) > 0), "expected a positive integer")
+    .default(100),
+});
+
+/** A value with the log that rebuilds it, and how many steps and items replaying that log takes. */
+interface State<Value> {
+  readonly value: Value;
+  readonly log: WriteLog;
+  readonly trail: WriteLog;
+  readonly steps: number;
+  readonly items: number;
+}
+
+/**
+ * A reducer channel that stores each step's writes instead of its value, and replays them on load. The reducer must be
+ * deterministic and leave its inputs alone.
+ *
+ * @example
+ * const State = Annotation.Root({ messages: new DiffChannel(messagesStateReducer) });
+ */
+export class DiffChannel<Value, Update = Value> extends BaseChannel<Value, Update | OverwriteValue<Value>> {
+  // Under this name LangGraph replays a thread that a DeltaChannel wrote. Under any other it would start it empty.
+  readonly lc_graph_name: string = "BinaryOperatorAggregate";
+  /** @internal */
+  readonly [DIFF_CHANNEL] = true;
+  /** @internal */
+  readonly reducer: (value: Value, write: Update) => Value;
+  /** @internal */
+  readonly initial: () => Value;
+  /** @internal */
+  readonly prepare: ((write: Update) => Update) | undefined;
+  /** @internal */
+  readonly snapshotEvery: number;
+  /** Undefined while the value is. */
+  private state: State<Value> | undefined;
+  private previews = new Previews<Update>();
+  private isPreview = false;
+
+  constructor(reducer: (value: Value, write: Update) => Value, options: DiffChannelOptions<Value, Update> = {}) {
+    super();
+    const parsed = settings.safeParse({ ...options, reducer });
+    if (!parsed.success) {
+      throw new RedisDeltaError("INVALID_OPTION", `Invalid DiffChannel: ${z.prettifyError(parsed.error)}`);
+    }
+    this.reducer = reducer;
+    this.initial = options.default ?? (() => [] as Value);
+    this.prepare = options.prepare ?? (isMessagesReducer(reducer) ? (stampMessageIds as never) : undefined);
+    this.snapshotEvery = parsed.data.snapshotEvery;
+    this.state = rootAt(this.initial());
+  }
+
+  fromCheckpoint(checkpoint?: unknown): this {
+    const channel = Object.assign(Object.create(Object.getPrototypeOf(this)), this) as this;
+    channel.isPreview = isHandle(checkpoint) && checkpoint.log === this.state?.log;
+    if (channel.isPreview) return channel;
+    channel.previews = new Previews();
+    channel.state = this.restore(checkpoint);
+    return channel;
+  }
+
+  update(writes: (Update | OverwriteValue<Value>)[]): boolean {
+    if (writes.length === 0) return false;
+    const before = this.state;
+    // A messages reducer also gives ids to what an Overwrite or a default left without, and no write records those.
+    const lackedIds = before?.steps === 0 && !isStampedList(before.value);
+    const { value, logged } = this.reduce(writes);
+    const replayable = logged.length === writes.length && !(lackedIds && isStampedList(value));
+    this.state = before && replayable && value !== undefined ? this.advance(before, value, logged) : rootAt(value);
+    this.previews = new Previews();
+    this.isPreview = false;
+    return true;
+  }
+
+  get(): Value {
+    if (!this.state) throw new EmptyChannelError();
+    return this.state.value;
+  }
+
+  checkpoint(): unknown {
+    if (!this.state) throw new EmptyChannelError();
+    return new DiffHandle(this.state.value, this.state.log, this.state.trail);
+  }
+
+  override isAvailable(): boolean {
+    return this.state !== undefined;
+  }
+
+  /** An input or output schema may declare the same key with the same reducer, plain or not. */
+  override equals(other: BaseChannel): boolean {
+    if (!isDiffChannel(other)) return "operator" in other && other.operator === this.reducer;
+    return other.reducer === this.reducer && other.prepare === this.prepare;
+  }
+
+  private restore(stored: unknown): State<Value> | undefined {
+    if (stored === undefined) return rootAt(this.initial());
+    if (isChain(stored)) return this.replay(stored);
+    if (isStored(stored)) throw notAssembled();
+    return rootAt((holdsHandleValue(stored) || isDeltaSnapshot(stored) ? stored.value : stored) as Value);
+  }
+
+  private replay(chain: DiffChainValue): State<Value> | undefined {
+    const writes = chain.deltas.flat();
+    const calls = (this.reducer as unknown) === messagesStateReducer ? joinMessageWrites(writes) : writes;
+    let value = chain.base === undefined ? this.initial() : (chain.base as Value);
+    for (const write of calls) value = this.reducer(value, write as Update);
+    if (value === undefined) return undefined;
+    const log: WriteLog = { kind: "loaded", chain };
+    return { value, log, trail: log, steps: chain.deltas.length, items: countItems(writes) };
+  }
+
+  /** LangGraph's own channel decides what an Overwrite or an empty value means; this notes what reached the reducer. */
+  private reduce(writes: (Update | OverwriteValue<Value>)[]): { value: Value | undefined; logged: Update[] } {
+    const prepare = this.prepare && this.previews.batch(this.prepare, this.isPreview);
+    const logged: Update[] = [];
+    const plain = new BinaryOperatorAggregate<Value, Update>((value, raw) => {
+      const write = prepare ? prepare(raw) : raw;
+      const next = this.reducer(value, write);
+      // A copy, as the saver may get to it many steps later; taken afterwards, to keep ids stamped in place.
+      logged.push(copyValue(write));
+      return next;
+    });
+    plain.value = this.state?.value;
+    plain.update(writes);
+    return { value: plain.value, logged };
+  }
+
+  private advance(before: State<Value>, value: Value, writes: Update[]): State<Value> {
+    const [steps, items] = [before.steps + 1, before.items + countItems(writes)];
+    const log: WriteLog = { kind: "step", prev: before.log, writes };
+    const trail: WriteLog = before.trail === before.log ? log : { kind: "step", prev: before.trail, writes };
+    // A subgraph hands back the whole list, so a few of its writes take longer to replay than many ordinary ones.
+    const outgrown = items > this.snapshotEvery && items > this.snapshotEvery + sizeOf(value);
+    if (steps < this.snapshotEvery && !outgrown) return { value, log, trail, steps, items };
+    return { value, log: { kind: "root", base: copyValue(value) }, trail, steps: 0, items: 0 };
+  }
+}
+
+export function isDiffChannel(channel: unknown): channel is DiffChannel<unknown, unknown> {
+  return typeof channel === "object" && channel !== null && DIFF_CHANNEL in channel;
+}
+
+function rootAt<Value>(value: Value | undefined): State<Value> | undefined {
+  if (value === undefined) return undefined;
+  const log: WriteLog = { kind: "root", base: copyValue(value) };
+  return { value, log, trail: log, steps: 0, items: 0 };
+}
+
+function sizeOf(value: unknown): number {
+  if (Array.isArray(value)) return value.length;
+  if (value instanceof Map || value instanceof Set) return value.size;
+  const isRecord = typeof value === "object" && value !== null && Object.getPrototypeOf(value) === Object.prototype;
+  return isRecord ? Object.keys(value).length : 1;
+}
+
+function countItems(writes: readonly unknown[]): number {
+  return writes.reduce<number>((sum, write) => sum + sizeOf(write), 0);
+}
