@@ -18,13 +18,19 @@ function copy(value: unknown, seen: Map<object, unknown>, depth: number): unknow
   const result = shallowCopy(value);
   if (!result) return value;
   seen.set(value, result);
-  const next = (item: unknown) => copy(item, seen, depth + 1);
-  if (Array.isArray(result)) for (let i = 0; i < result.length; i++) result[i] = next(result[i]);
-  else if (result instanceof Map) for (const [k, v] of value as typeof result) result.set(next(k), next(v));
-  else if (result instanceof Set) for (const item of value as typeof result) result.add(next(item));
-  else if (!ArrayBuffer.isView(result)) {
+  depth++;
+  if (Array.isArray(result)) {
+    for (let i = 0; i < result.length; i++) result[i] = copy(result[i], seen, depth);
+  } else if (result instanceof Map) {
+    for (const [key, item] of value as typeof result) result.set(copy(key, seen, depth), copy(item, seen, depth));
+  } else if (result instanceof Set) {
+    for (const item of value as typeof result) result.add(copy(item, seen, depth));
+  } else if (!ArrayBuffer.isView(result)) {
     const record = result as Record<string, unknown>;
-    for (const key of Object.keys(record)) record[key] = next(record[key]);
+    for (const key of Object.keys(record)) {
+      const item = record[key];
+      if (typeof item === "object") record[key] = copy(item, seen, depth);
+    }
   }
   return result;
 }

@@ -21,6 +21,11 @@ export interface DiffChannelOptions<Value, Update> {
   prepare?: (write: Update) => Update;
 }
 
+/** `default` is required unless an empty list is a value of the channel. */
+type OptionsArgument<Value, Update> = never[] extends Value
+  ? [options?: DiffChannelOptions<Value, Update>]
+  : [options: DiffChannelOptions<Value, Update> & { default: () => Value }];
+
 const callable = z.custom((value) => typeof value === "function", "expected a function");
 const settings = z.strictObject({
   reducer: callable,
@@ -65,8 +70,9 @@ export class DiffChannel<Value, Update = Value> extends BaseChannel<Value, Updat
   private previews = new Previews<Update>();
   private isPreview = false;
 
-  constructor(reducer: (value: Value, write: Update) => Value, options: DiffChannelOptions<Value, Update> = {}) {
+  constructor(reducer: (value: Value, write: Update) => Value, ...rest: OptionsArgument<Value, Update>) {
     super();
+    const options: DiffChannelOptions<Value, Update> = rest[0] ?? {};
     const parsed = settings.safeParse({ ...options, reducer });
     if (!parsed.success) {
       throw new RedisDeltaError("INVALID_OPTION", `Invalid DiffChannel: ${z.prettifyError(parsed.error)}`);
