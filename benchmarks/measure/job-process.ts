@@ -1,0 +1,44 @@
+import { type ChildProcess, fork } from "node:child_process";
+import { once } from "node:events";
+import type { Jobs } from "./jobs.js";
+
+export type JobName = keyof Jobs;
+export type JobOf<Name extends JobName> = Parameters<Jobs[Name]>[0];
+export type ResultOf<Name extends JobName> = Awaited<ReturnType<Jobs[Name]>>;
+
+/** A process that runs jobs. Each saver gets a new one, so that none pays for another's heap or compiled code. */
+export class JobProcess {
+  readonly #child: ChildProcess;
+  readonly #exited: Promise<unknown[]>;
+  readonly #waiting = new Map<number, (result: never) => void>();
+  #nextId = 0;
+
+  constructor(program: string, nodeFlags: string[] = []) {
+    // Tracing would add its own work to every turn, and send the benchmark's runs to LangSmith.
+    const env = Object.fromEntries(Object.entries(process.env).filter(([name]) => !/^LANG(SMITH|CHAIN)_/.test(name)));
+    const execArgv = ["--expose-gc", "--max-old-space-size=4096", ...nodeFlags];
+    this.#child = fork(program, { execArgv, env, stdio: ["ignore", "ignore", "inherit", "ipc"] });
+    this.#exited = once(this.#child, "exit");
+    this.#child.on("message", ({ id, result }: { id: number; result: never }) => {
+      this.#waiting.get(id)!(result);
+      this.#waiting.delete(id);
+    });
+  }
+
+  run<Name extends JobName>(name: Name, job: JobOf<Name>): Promise<ResultOf<Name>> {
+    const id = this.#nextId++;
+    return new Promise((resolve, reject) => {
+      this.#waiting.set(id, resolve);
+      this.#exited.then(
+        ([code, signal]) => reject(new Error(`its process ended with ${String(signal ?? code)}`)),
+        reject,
+      );
+      this.#child.send({ id, name, job });
+    });
+  }
+
+  async close(): Promise<void> {
+    if (this.#child.connected) this.#child.disconnect();
+    await this.#exited;
+  }
+}

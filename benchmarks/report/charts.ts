@@ -1,0 +1,120 @@
+import { mkdirSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { parse, View } from "vega";
+import { compile, type TopLevelSpec } from "vega-lite";
+import type { LatencyRow, Results } from "../results.js";
+import { CONTENDERS, type SaverName } from "../savers/contenders.js";
+import { number } from "./units.js";
+
+/** One hue for each store, lighter with a declared channel; distinguishable with colour blindness. */
+const COLOURS: Partial<Record<SaverName, string>> = {
+  ours: "#0057b8",
+  memory: "#d55e00",
+  "memory-delta": "#f0b27a",
+  postgres: "#00795c",
+  "postgres-delta": "#7fcdb6",
+  official: "#b0508f",
+  limit: "#8a8a8a",
+};
+
+const STYLE = {
+  background: "white", // Readable on a dark page too.
+  padding: 16,
+  config: {
+    font: "Helvetica, Arial, sans-serif",
+    view: { stroke: null },
+    title: { anchor: "start", fontSize: 14, offset: 10 },
+    axis: { labelFontSize: 12, titleFontSize: 12, titleFontWeight: "normal", gridColor: "#eee", labelLimit: 320 },
+    legend: { labelFontSize: 12, labelLimit: 320, orient: "bottom", columns: 3, title: null, columnPadding: 24 },
+  },
+};
+
+function growthChart(chat: LatencyRow[]) {
+  const rows = chat.filter((row) => row.saver in COLOURS);
+  const savers = [...new Set(rows.map((row) => row.saver))];
+  const scale = {
+    domain: savers.map((saver) => CONTENDERS[saver].title),
+    range: savers.map((saver) => COLOURS[saver]),
+  };
+  const panel = (title: string, read: (row: LatencyRow) => number) => ({
+    title,
+    width: 340,
+    height: 250,
+    data: {
+      values: rows
+        .map((row) => ({ saver: CONTENDERS[row.saver].title, turns: row.turns, value: read(row) }))
+        .filter(({ value }) => value > 0),
+    },
+    mark: { type: "line", point: true, strokeWidth: 2.5 },
+    encoding: {
+      x: {
+        field: "turns",
+        type: "quantitative",
+        title: "Turns of chat",
+        scale: { type: "log", nice: false },
+        axis: { values: [...new Set(rows.map((row) => row.turns))] },
+      },
+      y: {
+        field: "value",
+        type: "quantitative",
+        title: null,
+        scale: { type: "log" },
+        axis: { format: ",~r", tickCount: 4 },
+      },
+      color: { field: "saver", type: "nominal", scale },
+    },
+  });
+  return {
+    hconcat: [
+      panel("Stored, in MB (log scale)", (row) => (row.storedBytes ?? 0) / 1e6),
+      panel("One turn, in ms (log scale)", (row) => row.turn.median),
+    ],
+  };
+}
+
+function latencyChart(rows: LatencyRow[]) {
+  const colour = (saver: SaverName) => COLOURS[saver] ?? COLOURS.ours;
+  const panel = (title: string, measure: "turn" | "warmRead" | "coldRead") => ({
+    title,
+    width: 170,
+    height: { step: 22 },
+    data: {
+      values: rows.map(({ saver, [measure]: { median } }) => ({
+        saver: CONTENDERS[saver].title,
+        median,
+        label: number(median),
+        colour: colour(saver),
+      })),
+    },
+    encoding: {
+      y: {
+        field: "saver",
+        type: "nominal",
+        sort: null,
+        axis: measure === "turn" ? { title: null, ticks: false, labelPadding: 6 } : null,
+      },
+      x: { field: "median", type: "quantitative", axis: null },
+    },
+    layer: [
+      { mark: "bar", encoding: { color: { field: "colour", type: "nominal", scale: null } } },
+      { mark: { type: "text", align: "left", dx: 4, fontSize: 12 }, encoding: { text: { field: "label" } } },
+    ],
+  });
+  return {
+    title: `Milliseconds at ${rows[0]?.turns} turns of chat (median)`,
+    hconcat: [panel("One turn", "turn"), panel("Warm getState", "warmRead"), panel("Cold getState", "coldRead")],
+  };
+}
+
+export async function writeCharts(directory: string, { chat, plan }: Results): Promise<void> {
+  if (chat.length === 0) return;
+  const charts = {
+    growth: growthChart(chat),
+    latency: latencyChart(chat.filter((row) => row.turns === plan.sizes.headline)),
+  };
+  mkdirSync(directory, { recursive: true });
+  for (const [name, chart] of Object.entries(charts)) {
+    const { spec } = compile({ ...STYLE, ...chart } as TopLevelSpec);
+    writeFileSync(join(directory, `${name}.svg`), await new View(parse(spec), { renderer: "none" }).toSVG());
+  }
+}

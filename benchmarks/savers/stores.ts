@@ -1,0 +1,98 @@
+import { type BaseCheckpointSaver, MemorySaver } from "@langchain/langgraph-checkpoint";
+import { Redis } from "ioredis";
+import { RedisDeltaSaver } from "langgraph-redis-delta";
+import type { StoreName } from "./contenders.js";
+import { storedBytes } from "./memory-meter.js";
+import { drainRedis, redisCpuMs } from "./redis-meter.js";
+import { LimitSaver } from "./reference-savers.js";
+
+/** A saver on its server, and the means to weigh it. Connections end with the process, which runs one job. */
+export interface Store {
+  readonly saver: BaseCheckpointSaver;
+  /** Another saver on the same open connection, with an empty cache. Absent where there is no cache. */
+  newSaver?(options?: ConstructorParameters<typeof RedisDeltaSaver>[1]): RedisDeltaSaver;
+  /** Upkeep that a long-running server would have done by itself. */
+  settle?(): Promise<unknown>;
+  cpuMs?(): Promise<number>;
+  /** Removes everything, and returns the bytes that it took. */
+  drain(): Promise<number | undefined>;
+}
+
+async function connect(url: string): Promise<Redis> {
+  const client = new Redis(url, { lazyConnect: true });
+  await client.connect();
+  return client;
+}
+
+async function openOurs(url: string, meterUrl: string): Promise<Store> {
+  const [client, admin] = [await connect(url), await connect(meterUrl)];
+  return {
+    saver: new RedisDeltaSaver(client),
+    newSaver: (options) => new RedisDeltaSaver(client, options),
+    cpuMs: () => redisCpuMs(admin),
+    drain: () => drainRedis(admin),
+  };
+}
+
+async function openOfficial(url: string, meterUrl: string): Promise<Store> {
+  const { RedisSaver } = await import("@langchain/langgraph-checkpoint-redis");
+  const admin = await connect(meterUrl);
+  const store = {
+    saver: await RedisSaver.fromUrl(url),
+    cpuMs: () => redisCpuMs(admin),
+    async drain() {
+      const bytes = await drainRedis(admin);
+      // A flush drops its search indexes too, and it makes them when it connects.
+      await store.saver.end();
+      store.saver = await RedisSaver.fromUrl(url);
+      return bytes;
+    },
+  };
+  return store;
+}
+
+async function openPostgres(url: string): Promise<Store> {
+  const { PostgresSaver } = await import("@langchain/langgraph-checkpoint-postgres");
+  const saver = PostgresSaver.fromConnString(url);
+  await saver.setup();
+  const { pool } = saver as unknown as { pool: { query(sql: string): Promise<{ rows: { bytes: string }[] }> } };
+  const tables = ["checkpoints", "checkpoint_blobs", "checkpoint_writes"];
+  return {
+    saver,
+    settle: () => pool.query(`ANALYZE ${tables.join(", ")}`),
+    async drain() {
+      const sizes = tables.map((table) => `pg_total_relation_size('${table}')`);
+      const { rows } = await pool.query(`SELECT ${sizes.join(" + ")} AS bytes`);
+      await pool.query(`TRUNCATE ${tables.join(", ")}`);
+      return Number(rows[0]!.bytes);
+    },
+  };
+}
+
+function inProcess<Saver extends BaseCheckpointSaver>(make: () => Saver, weigh?: (saver: Saver) => number): Store {
+  const store = {
+    saver: make(),
+    async drain() {
+      const bytes = weigh?.(store.saver);
+      store.saver = make();
+      return bytes;
+    },
+  };
+  return store;
+}
+
+/** `meterUrl` reaches the same server as `url`, without any proxy in between. */
+export async function openStore(name: StoreName, url = "", meterUrl = url): Promise<Store> {
+  switch (name) {
+    case "ours":
+      return openOurs(url, meterUrl);
+    case "official":
+      return openOfficial(url, meterUrl);
+    case "postgres":
+      return openPostgres(url);
+    case "memory":
+      return inProcess(() => new MemorySaver(), storedBytes);
+    case "limit":
+      return inProcess(() => new LimitSaver());
+  }
+}

@@ -1,0 +1,46 @@
+import { mkdtemp, rm } from "node:fs/promises";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { Redis } from "ioredis";
+import { findPostgres, startPostgres } from "../test/support/postgres-server.js";
+import { type Flavor, startRedis } from "../test/support/redis-server.js";
+import { hasDocker, runContainer } from "../test/support/server-container.js";
+import { freePort } from "../test/support/server-process.js";
+import type { StoreName } from "./savers/contenders.js";
+
+export interface Server {
+  url?: string;
+  stop?(): Promise<void>;
+}
+
+export const WHY_MISSING: Partial<Record<StoreName, string>> = {
+  postgres: "PostgresSaver was not measured: PostgreSQL is not installed.",
+  official: "The official Redis saver was not measured: it needs the JSON and search modules, so Docker.",
+};
+
+/** Redis's own image loads the modules; the builds in package managers have none. */
+async function startRedisWithModules(): Promise<Server | undefined> {
+  if (!(await hasDocker())) return undefined;
+  const [port, dir] = [await freePort(), await mkdtemp(join(tmpdir(), "redis-modules-"))];
+  const container = await runContainer("redis-8", port, dir, ["--port", String(port), "--save", ""]);
+  const stop = () => container.end("SIGKILL").finally(() => rm(dir, { recursive: true }));
+  return { url: `redis://127.0.0.1:${port}`, stop };
+}
+
+/** A new private server for a store, or undefined when this machine cannot have one. */
+export async function startServer(store: StoreName, flavor?: Flavor): Promise<Server | undefined> {
+  if (store === "ours") return startRedis({ flavor });
+  if (store === "official") return startRedisWithModules();
+  if (store === "postgres") return findPostgres() ? startPostgres() : undefined;
+  return {};
+}
+
+export async function redisVersion(flavor?: Flavor): Promise<Record<string, string>> {
+  const server = await startRedis({ flavor });
+  const client = new Redis(server.url);
+  const info = await client.info("server");
+  client.disconnect();
+  await server.stop();
+  const valkey = /^valkey_version:(\S+)/m.exec(info)?.[1];
+  return valkey ? { Valkey: valkey } : { Redis: /^redis_version:(\S+)/m.exec(info)![1]! };
+}

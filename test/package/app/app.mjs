@@ -1,0 +1,7 @@
+import * as messages from "@langchain/core/messages";
+import * as langgraph from "@langchain/langgraph";
+import * as saverPackage from "langgraph-redis-delta";
+import * as workerPackage from "langgraph-redis-delta/worker";
+import scenario from "./scenario.cjs";
+
+void scenario({ saverPackage, workerPackage, langgraph, messages });

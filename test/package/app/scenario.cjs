@@ -1,0 +1,34 @@
+// What an application does with the package, whichever way it loaded it. It prints what it saw as JSON.
+module.exports = async function scenario({ saverPackage, workerPackage, langgraph, messages }) {
+  const { RedisDeltaSaver, DiffChannel } = saverPackage;
+  const { Annotation, MessagesAnnotation, messagesStateReducer, START, StateGraph } = langgraph;
+  const [url, prefix] = process.argv.slice(2);
+  const states = {
+    plain: MessagesAnnotation,
+    diff: Annotation.Root({ messages: new DiffChannel(messagesStateReducer) }),
+  };
+
+  const seen = { worker: typeof workerPackage?.createCompactionWorker };
+  for (const [name, state] of Object.entries(states)) {
+    const config = { configurable: { thread_id: name } };
+    const builder = new StateGraph(state)
+      .addNode("reply", () => ({ messages: [new messages.AIMessage("Hello.")] }))
+      .addEdge(START, "reply");
+
+    const writer = await RedisDeltaSaver.fromUrl(url, { prefix });
+    await builder.compile({ checkpointer: writer }).invoke({ messages: [new messages.HumanMessage("Hi.")] }, config);
+    await writer.end();
+
+    const reader = await RedisDeltaSaver.fromUrl(url, { prefix });
+    const { values } = await builder.compile({ checkpointer: reader }).getState(config);
+    await reader.end();
+    seen[name] = {
+      texts: values.messages.map((message) => message.content),
+      // Not instanceof: LangChain's classes answer yes to instances of their other build too.
+      ownConstructors: [messages.HumanMessage, messages.AIMessage].map(
+        (type, i) => values.messages[i].constructor === type,
+      ),
+    };
+  }
+  console.log(JSON.stringify(seen));
+};

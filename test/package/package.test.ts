@@ -1,0 +1,131 @@
+import { randomUUID } from "node:crypto";
+import { mkdtempSync, readdirSync, readFileSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { build } from "esbuild";
+import { startRedis } from "../support/redis-server.js";
+import { copyCheckout, installApp, ROOT, run } from "./consumer.js";
+
+const HEALTHY_THREAD = { texts: ["Hi.", "Hello."], ownConstructors: [true, true] };
+const HEALTHY = { worker: "function", plain: HEALTHY_THREAD, diff: HEALTHY_THREAD };
+const { version } = JSON.parse(readFileSync(join(ROOT, "package.json"), "utf8"));
+
+// Node before 20.19 cannot require() an ES module, and neither may the CommonJS build or anything it loads.
+const AS_EARLY_NODE_20 = process.features.require_module ? ["--no-experimental-require-module"] : [];
+
+let scratch, server;
+beforeAll(async () => {
+  scratch = mkdtempSync(join(tmpdir(), "redis-delta-package-"));
+  server = await startRedis();
+});
+afterAll(async () => {
+  await server?.stop();
+  rmSync(scratch, { recursive: true, force: true });
+});
+
+const tool = (name) => join(ROOT, "node_modules/.bin", name);
+const runApp = async (directory, ...args) =>
+  JSON.parse(await run(directory, process.execPath, ...args, server.url, randomUUID()));
+
+describe("the tarball", () => {
+  let tarball, app;
+  beforeAll(async () => {
+    const checkout = join(scratch, "packed");
+    await copyCheckout(checkout);
+    symlinkSync(join(ROOT, "node_modules"), join(checkout, "node_modules"));
+    await run(checkout, "npm", "pack", "--pack-destination", scratch);
+    tarball = join(scratch, `langgraph-redis-delta-${version}.tgz`);
+    app = join(scratch, "from-tarball");
+    await installApp(app, tarball);
+  });
+
+  it("holds the build, the licence and nothing of the workshop", () => {
+    const files = readdirSync(join(app, "node_modules/langgraph-redis-delta"));
+    const shipped = files.filter((name) => name !== "node_modules" && name !== "README.md");
+    expect(shipped.toSorted()).toEqual(["LICENSE", "dist", "package.json"]);
+  });
+
+  it("works from ESM", async () => {
+    expect(await runApp(app, "app.mjs")).toEqual(HEALTHY);
+  });
+
+  it("works from CommonJS, with that application's message classes", async () => {
+    expect(await runApp(app, "app.cjs")).toEqual(HEALTHY);
+  });
+
+  it("requires no ES module of its own accord", async () => {
+    const { dependencies } = JSON.parse(readFileSync(join(ROOT, "package.json"), "utf8"));
+    const script = `for (const name of process.argv.slice(1)) require(name); console.log("loaded")`;
+    expect(await run(app, process.execPath, ...AS_EARLY_NODE_20, "-e", script, ...Object.keys(dependencies))).toBe(
+      "loaded\n",
+    );
+  });
+
+  it("loads BullMQ only for the worker", async () => {
+    const loadsBullMq = (name) =>
+      run(
+        app,
+        process.execPath,
+        "-p",
+        `require("${name}"), String(Object.keys(require.cache).some((file) => file.includes("bullmq")))`,
+      );
+    expect(await loadsBullMq("langgraph-redis-delta")).toBe("false\n");
+    expect(await loadsBullMq("langgraph-redis-delta/worker")).toBe("true\n");
+  });
+
+  it("installs its command", async () => {
+    expect(await run(app, join(app, "node_modules/.bin/langgraph-redis-delta"), "--help")).toContain("worker");
+  });
+
+  it.each(["esm", "cjs"])("works bundled as %s, away from node_modules", async (format) => {
+    const outfile = join(scratch, "bundles", format === "esm" ? "app.mjs" : "app.cjs");
+    // Any ESM bundle of CommonJS dependencies needs a require() for Node's own modules.
+    const requireShim =
+      'import { createRequire as makeRequire } from "node:module"; const require = makeRequire(import.meta.url);';
+    const banner = { js: format === "esm" ? requireShim : "" };
+    await build({
+      entryPoints: [join(app, "app.mjs")],
+      outfile,
+      bundle: true,
+      minify: true,
+      platform: "node",
+      format,
+      banner,
+    });
+    expect(await runApp(scratch, outfile)).toEqual(HEALTHY);
+  });
+
+  it("has types that fit LangGraph's, in both module systems", async () => {
+    const source = `
+      import { MessagesAnnotation, StateGraph } from "@langchain/langgraph";
+      import { RedisDeltaSaver } from "langgraph-redis-delta";
+      export { createCompactionWorker } from "langgraph-redis-delta/worker";
+      export async function main(url: string): Promise<void> {
+        new StateGraph(MessagesAnnotation).compile({ checkpointer: await RedisDeltaSaver.fromUrl(url) });
+        // @ts-expect-error
+        await RedisDeltaSaver.fromUrl(url, { defaultTTL: "soon" });
+      }`;
+    for (const file of ["types.mts", "types.cts"]) writeFileSync(join(app, file), source);
+    const flags = ["--noEmit", "--strict", "--skipLibCheck", "--module", "nodenext"];
+    expect(await run(app, tool("tsc"), ...flags, "types.mts", "types.cts")).toBe("");
+  });
+
+  it("passes publint", async () => {
+    expect(await run(scratch, tool("publint"), "run", tarball, "--strict", "--level", "warning")).toContain("All good");
+  });
+
+  it("passes Are the Types Wrong", async () => {
+    expect(await run(scratch, tool("attw"), tarball, "--no-definitely-typed")).toContain("No problems found");
+  });
+});
+
+it("builds itself when installed from a git URL", { timeout: 600_000 }, async () => {
+  const [repository, app] = [join(scratch, "repository"), join(scratch, "from-git")];
+  await copyCheckout(repository);
+  const git = (...args) => run(repository, "git", "-c", "user.name=test", "-c", "user.email=test@localhost", ...args);
+  await git("init");
+  await git("add", ".");
+  await git("commit", "--no-gpg-sign", "--no-verify", "--message", "The working tree");
+  await installApp(app, `git+file://${repository}`);
+  expect(await runApp(app, "app.mjs")).toEqual(HEALTHY);
+});
