@@ -29,7 +29,10 @@ export async function flattenDiffChannels(
     throw new RedisDeltaError("INVALID_ARGUMENT", reason);
   }
   // Everything is replayed before anything is stored, so a refusal leaves the thread as it was.
-  const heads = (await liveHeads(saver, threadId)).map((head) => ({ head, values: replayChains(head, graphs) }));
+  const heads = [];
+  for (const head of await liveHeads(saver, threadId)) {
+    heads.push({ head, values: await replayChains(saver, head, ownersOf(head, graphs)) });
+  }
   for (const { head, values } of heads) if (values.size > 0) await replaceValues(saver, head, values);
   return heads.flatMap(({ head, values }) => {
     return [...values.keys()].map((channel) => ({ namespace: placeOf(head.config).checkpoint_ns, channel }));
@@ -62,19 +65,33 @@ async function liveHeads(saver: BaseCheckpointSaver, thread_id: string): Promise
   return heads;
 }
 
-function replayChains(head: CheckpointTuple, graphs: NestedGraph[]): Map<string, unknown> {
-  const { thread_id, checkpoint_ns } = placeOf(head.config);
+/** The graphs that may have written a checkpoint: one node can call several. */
+function ownersOf(head: CheckpointTuple, graphs: NestedGraph[]): CompiledGraph[] {
   // A node's second subgraph call adds a counter to the namespace.
-  const parts = checkpoint_ns.split("|");
+  const parts = placeOf(head.config).checkpoint_ns.split("|");
   const paths = [parts, parts.filter((part) => !/^\d+$/.test(part))].map((names) => {
     return names.map((name) => name.split(":")[0]).join("|");
   });
-  const owners = graphs.filter(({ path }) => paths.includes(path));
+  return graphs.filter(({ path }) => paths.includes(path)).map(({ graph }) => graph);
+}
+
+async function replayChains(saver: BaseCheckpointSaver, head: CheckpointTuple, owners: CompiledGraph[]) {
+  const { thread_id, checkpoint_ns } = placeOf(head.config);
+  const { channel_values, channel_versions } = head.checkpoint;
+  const specsOf = (channel: string) => owners.map((graph) => graph.channels[channel]).filter(isDiffChannel);
+  // A run that tried a DeltaChannel too early leaves a head with no value, and the chain in an ancestor.
+  const channels = Object.keys(channel_versions).filter(
+    (name) => !Object.hasOwn(channel_values, name) && specsOf(name).length > 0,
+  );
+  const histories = {
+    ...(channels.length > 0 ? await saver.getDeltaChannelHistory({ config: head.config, channels }) : {}),
+    ...Object.fromEntries(Object.entries(channel_values).map(([name, seed]) => [name, { seed, writes: [] }])),
+  };
   const values = new Map<string, unknown>();
-  for (const [channel, stored] of Object.entries(head.checkpoint.channel_values)) {
-    if (isStored(stored)) throw notAssembled();
-    if (!isChain(stored)) continue;
-    const [spec, ...others] = owners.map(({ graph }) => graph.channels[channel]).filter(isDiffChannel);
+  for (const [channel, { seed, writes }] of Object.entries(histories)) {
+    if (isStored(seed)) throw notAssembled();
+    if (!isChain(seed)) continue;
+    const [spec, ...others] = specsOf(channel);
     if (!spec || others.some((other) => other.reducer !== spec.reducer)) {
       throw new RedisDeltaError(
         "INVALID_ARGUMENT",
@@ -83,7 +100,8 @@ function replayChains(head: CheckpointTuple, graphs: NestedGraph[]): Map<string,
         { threadId: String(thread_id), channel },
       );
     }
-    const replayed = spec.fromCheckpoint(stored);
+    const replayed = spec.fromCheckpoint(seed);
+    for (const [, , write] of writes) replayed.update([write]);
     values.set(channel, replayed.isAvailable() ? replayed.get() : undefined);
   }
   return values;

@@ -1,5 +1,6 @@
 import { isDeepStrictEqual } from "node:util";
 import { copyValue } from "./copy-value.js";
+import { stampMessageIds } from "./messages.js";
 
 /**
  * A conditional edge reads its node's writes from a throwaway copy of the channel, before the step applies them for
@@ -17,7 +18,9 @@ export class Previews<Update> {
       const made = this.#made.get(write);
       if (made && isDeepStrictEqual(made.asWritten, write)) return made.prepared;
       const prepared = prepare(write);
-      if (isPreview && prepared !== write) this.#made.set(write, { asWritten: copyValue(write), prepared });
+      // Messages stamped in place need no note, and a subgraph's write is too long to copy for nothing.
+      const repeatable = prepared === write && prepare === (stampMessageIds as unknown);
+      if (isPreview && !repeatable) this.#made.set(write, { asWritten: copyValue(write), prepared });
       return prepared;
     };
   }

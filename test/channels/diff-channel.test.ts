@@ -168,6 +168,13 @@ describe("messages", () => {
     ]);
   });
 
+  test("a prepare that works in place also runs once", () => {
+    const [channel, write] = [diff({ prepare: (item) => (item.runs++, item) }), { runs: 0 }];
+    channel.fromCheckpoint(channel.checkpoint()).update([write]);
+    channel.update([write]);
+    expect(reloaded(channel).get()).toEqual([{ runs: 1 }]);
+  });
+
   test("the input schema may declare the same key with the plain reducer", async () => {
     const graph = new StateGraph({
       stateSchema: Annotation.Root({ messages: diffMessages() }),

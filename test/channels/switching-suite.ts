@@ -98,6 +98,15 @@ export function switchingSuite(newStore) {
       await expect(flattenDiffChannels(graph, config)).rejects.toMatchObject({ code: "INVALID_ARGUMENT" });
     });
 
+    test("a DeltaChannel declared too early is refused, and the error's advice works", async () => {
+      const open = await newStore();
+      await echo(diff(), open()).invoke({ log: ["q"] }, thread());
+      await expect(echo(delta(), open()).invoke({ log: ["early"] }, thread())).rejects.toMatchObject(refused);
+      await flattenDiffChannels(echo(diff(), open()), thread());
+      await echo(delta(), open()).invoke({ log: ["again"] }, thread());
+      expect(await valuesOf(echo(delta(), open()))).toEqual({ log: ["q", "r1", "again", "r3"] });
+    });
+
     describe.each(["sync", "async", "exit"])("without flattening (%s)", (durability) => {
       test.each([
         ["concat", (a, b) => a.concat(b), [], ["x"]],
