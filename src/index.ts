@@ -1,0 +1,10 @@
+export { type ChannelReport, checkChannels } from "./channels/check-channels.js";
+export { DiffChannel, type DiffChannelOptions } from "./channels/diff-channel.js";
+export { flattenDiffChannels } from "./channels/flatten-diff-channels.js";
+export { stampMessageIds } from "./channels/messages.js";
+export { withDiffChains } from "./channels/with-diff-chains.js";
+export type { DiffChainValue, DiffDelta } from "./delta/write-log.js";
+export { type ErrorCode, RedisDeltaError } from "./errors.js";
+export type { FromUrlOptions, LockOptions, RedisDeltaSaverOptions } from "./saver/options.js";
+export { RedisDeltaSaver } from "./saver/redis-delta-saver.js";
+export type { OperationEvent } from "./store/operation.js";
