@@ -74,7 +74,9 @@ export function isError(error: unknown, ...codes: ErrorCode[]): error is RedisDe
 
 /** Adds the thread or channel to an error thrown by a layer that does not know them. */
 export function locate(error: unknown, { threadId, channel }: ErrorDetails): unknown {
-  if (!isError(error)) return error;
+  if (!isError(error) || ((threadId === undefined || error.threadId) && (channel === undefined || error.channel))) {
+    return error;
+  }
   const details = { threadId: error.threadId ?? threadId, channel: error.channel ?? channel, cause: error.cause };
   return new RedisDeltaError(error.code, error.reason, details);
 }

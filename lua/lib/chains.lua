@@ -1,0 +1,105 @@
+-- Collects the entries and segments that some links depend on, less what the caller holds.
+--
+-- ARGV[3]: the caller holds what it needs up to this seq
+-- ARGV[4]: a bitmap of further seqs that it holds
+-- ARGV[5]: the ids of the segments that it holds
+--
+-- Nothing is reported from here: the caller checks every link against its digest and notices what is missing.
+
+local MIN_PAGE, MAX_PAGE = 4, 256
+
+local function chain_collector(state)
+  local floor, bitmap, held = tonumber(ARGV[3]), ARGV[4], ARGV[5]
+  if state.torn then
+    floor, bitmap, held = 0, "", ""
+  end
+  local byte, read = string.byte, struct.unpack
+  local entries, segments, sent = {}, {}, {}
+  local visited, fetched, streams, seqs, waiting = {}, {}, {}, {}, 0
+  local page_sizes, page_hits = {}, {}
+  local packed = state.packed
+  local lowest = decimal(math.max(floor, packed) + 1)
+  for at = 1, #held, 8 do
+    sent[string.sub(held, at, at + 7)] = true
+  end
+
+  local function segment(id)
+    if not sent[id] then
+      sent[id] = true
+      segments[#segments + 1] = id
+      segments[#segments + 1] = redis.call("HGET", ARCHIVE, "s" .. id) or ""
+    end
+  end
+
+  local function want(stream, seq)
+    if seq <= floor or visited[seq] then
+      return
+    end
+    visited[seq] = true
+    if bitmap ~= "" and bit.band(byte(bitmap, bit.rshift(seq, 3) + 1) or 0, bit.lshift(1, seq % 8)) ~= 0 then
+      return
+    end
+    waiting = waiting + 1
+    streams[waiting], seqs[waiting] = stream, seq
+  end
+
+  -- Chains run backwards through a stream, mostly densely. Pages grow while they are being used, and shrink when not.
+  local function fetch(stream, seq)
+    local size = page_sizes[stream]
+    if size and page_hits[stream] * 4 >= size then
+      size = math.min(size * 2, MAX_PAGE)
+    else
+      size = math.max((size or 0) / 2, MIN_PAGE)
+    end
+    page_sizes[stream], page_hits[stream] = size, 0
+    local page = redis.call("XREVRANGE", KEYS[FIRST_STREAM + stream], decimal(seq), lowest, "COUNT", size)
+    for i = 1, #page do
+      local entry = page[i][2][2]
+      if #entry > 10 then
+        fetched[read(">I4", entry)] = entry
+      end
+    end
+    return fetched[seq]
+  end
+
+  local function follow(entry, seq)
+    local count, at = byte(entry, 10), 11
+    if count > 127 then
+      local parsed
+      parsed, count, at = pcall(varint, entry, 10)
+      count, at = parsed and count or 0, at or 11
+    end
+    for link_at = at, math.min(at + count * LINK_BYTES - 1, #entry - LINK_BYTES), LINK_BYTES do
+      local stream, target = read(">Bi4", entry, link_at)
+      want(stream, target < 0 and seq + target or target)
+    end
+  end
+
+  -- Returns the entries, and the segments as id, bytes, id, bytes...
+  local function collect()
+    local count = 0
+    while waiting > 0 do
+      local stream, seq = streams[waiting], seqs[waiting]
+      waiting = waiting - 1
+      if seq <= packed then
+        local found = find_packed(seq)
+        if found and found.reach then
+          each_segment_between(found.reach, seq, segment)
+        elseif found then
+          segment(found.segment)
+        end
+      elseif stream < state.streams then
+        local entry = fetched[seq] or fetch(stream, seq)
+        if entry then
+          page_hits[stream] = (page_hits[stream] or 0) + 1
+          count = count + 1
+          entries[count] = entry
+          follow(entry, seq)
+        end
+      end
+    end
+    return entries, segments
+  end
+
+  return { want = want, segment = segment, collect = collect }
+end

@@ -1,0 +1,23 @@
+-- @include lib/thread
+-- @include lib/index
+-- @include lib/archive
+-- @include lib/chains
+
+-- Opens a thread to read it.
+-- ARGV[6]: the caller's default lifetime in ms when reading renews it, else ""
+local function open_for_reading()
+  local state, json, refusal = open_thread()
+  refusal = refusal or refuse_index(state)
+  if refusal then
+    return nil, nil, refusal
+  end
+  if not has_all_keys(state) then
+    -- What the caller holds may be what was lost, so the caller is told, and what it holds counts for nothing.
+    state.torn = true
+    return state, cjson.encode(state)
+  end
+  if ARGV[6] ~= "" and (state.ttl or tonumber(ARGV[6])) > 0 then
+    renew(state, tonumber(ARGV[6]))
+  end
+  return state, json
+end

@@ -1,0 +1,20 @@
+-- Sets a thread's own idle lifetime, and starts it anew.
+--
+-- KEYS, ARGV[1..2]: see lib/thread
+-- ARGV[3]: the lifetime in ms; 0 for none; "" to follow the default again
+-- ARGV[4]: the default lifetime in ms, or 0
+--
+-- Reply: ok
+
+-- @include lib/thread
+
+local state, _, refusal = open_thread()
+if not state then
+  return refusal
+end
+
+ignore_maxmemory()
+state.ttl = tonumber(ARGV[3])
+local json = save_state(state)
+renew(state, tonumber(ARGV[4]))
+return ok(state, json)

@@ -1,0 +1,174 @@
+import { types } from "node:util";
+import { isDeltaSnapshot } from "@langchain/langgraph-checkpoint";
+import { Blob, Branch, extend, Kind, type Node } from "../delta/node.js";
+import { chainAsData, type DiffChainValue, isChain, isHandle, type WriteLog } from "../delta/write-log.js";
+import { RedisDeltaError } from "../errors.js";
+import { asBinary } from "./binary.js";
+import { type Fields, messageTypeOfPrototype, nearestMessageType } from "./message-types.js";
+import { captureMessage } from "./message.js";
+
+export interface CaptureRules {
+  readonly maxValueBytes: number;
+  readonly maxDepth: number;
+  /** Whether instances of classes belong to a custom serde. */
+  readonly sealed: boolean;
+  /** The nodes of the chains that were handed out and the logs that were captured, so that each is walked once. */
+  readonly chains: WeakMap<DiffChainValue | WriteLog, Branch>;
+  /** Starts serialising an object that only a serde can; the blob is filled in when that ends. */
+  opaque(value: object): Blob;
+  /** A stored list that begins with this item. */
+  listStartingWith?: ((first: Node) => Branch | undefined) | undefined;
+}
+
+const CONTAINER_BYTES = 16;
+const ITEM_BYTES = 4;
+const LONG_LIST = 8;
+const EMPTY_LIST = new Branch(Kind.List, []);
+const EMPTY_RECORD = new Branch(Kind.Record, []);
+
+const isStorable = (value: unknown): boolean => typeof value !== "function" && typeof value !== "symbol";
+
+/**
+ * Copies a caller's value into nodes, synchronously, since the caller goes on to mutate it. A hint is a node that the
+ * value probably equals. It is compared in full, and wherever it is right it is returned in place of a copy.
+ */
+export class Capture {
+  private bytes = 0;
+
+  constructor(private readonly rules: CaptureRules) {}
+
+  value(value: unknown, hint: Node): Node {
+    this.bytes = 0;
+    const node = isHandle(value) ? this.log(value.log) : this.node(value, hint, 0);
+    this.spend(0);
+    return node;
+  }
+
+  node(value: unknown, hint: Node, depth: number): Node {
+    if (typeof value === "string") {
+      this.bytes += value.length;
+      return value;
+    }
+    if (typeof value !== "object" || value === null) return isStorable(value) ? (value as Node) : null;
+    if (depth >= this.rules.maxDepth) throw this.tooDeep();
+    this.spend(CONTAINER_BYTES);
+    if (Array.isArray(value)) return value.length === 0 ? emptyOf(EMPTY_LIST, hint) : this.list(value, hint, depth + 1);
+    const prototype: unknown = Object.getPrototypeOf(value);
+    if (prototype === Object.prototype) return this.record(value as Fields, hint, depth + 1);
+    const type = messageTypeOfPrototype(prototype);
+    if (type) return captureMessage(value as Fields, type, hint, this, depth + 1);
+    return this.instance(value, prototype, hint, depth + 1);
+  }
+
+  private list(values: readonly unknown[], hint: Node, depth: number): Branch {
+    const hinted = hint instanceof Branch && hint.kind === Kind.List && hint.length * 2 >= values.length;
+    if (hinted || values.length < LONG_LIST || !this.rules.listStartingWith)
+      return this.items(Kind.List, values, hint, depth);
+    const first = this.node(values[0], undefined, depth);
+    return this.items(Kind.List, values, this.rules.listStartingWith(first) ?? hint, depth, [first]);
+  }
+
+  private items(kind: number, values: readonly unknown[], hint: Node, depth: number, head?: Node[]): Branch {
+    this.spend(ITEM_BYTES * values.length);
+    const old = hint instanceof Branch && hint.kind === kind ? hint : undefined;
+    let items = head ?? (old ? undefined : []);
+    for (let i = items?.length ?? 0; i < values.length; i++) {
+      const expected = old && i < old.length ? old.items[i] : undefined;
+      const node = this.node(values[i], expected, depth);
+      if (!items && (i >= old!.length || !Object.is(node, expected))) items = old!.items.slice(0, i);
+      items?.push(node);
+    }
+    if (items) return new Branch(kind, items);
+    return values.length === old!.length ? old! : new Branch(kind, old!.items.slice(0, values.length));
+  }
+
+  private record(value: Fields, hint: Node, depth: number): Node {
+    const keys = Object.keys(value);
+    if (keys.length === 0) return emptyOf(EMPTY_RECORD, hint);
+    if (typeof value.toJSON === "function" && !this.rules.sealed) return this.json(value, hint, depth);
+    const flat: unknown[] = [];
+    for (const key of keys) {
+      const item = value[key];
+      if (isStorable(item)) flat.push(key, item);
+    }
+    return this.items(Kind.Record, flat, hint, depth);
+  }
+
+  private instance(value: object, prototype: unknown, hint: Node, depth: number): Node {
+    // No prototype, or the `Object.prototype` of another realm.
+    if (prototype === null || Object.getPrototypeOf(prototype) === null)
+      return this.record(value as Fields, hint, depth);
+    if (isChain(value)) throw chainAsData();
+    if (isHandle(value)) return this.node(value.value, hint, depth);
+    if (isDeltaSnapshot(value)) return this.items(Kind.Snapshot, [value.value], hint, depth);
+    const { lg_name: name, node, args, timeout } = value as Fields;
+    if (name === "Send") return this.record({ node, args, ...(timeout === undefined ? {} : { timeout }) }, hint, depth);
+    if (name === "Overwrite") return this.json(value as Fields, hint, depth);
+    const type = nearestMessageType(value);
+    // A custom serde may know the subclass, and another copy of a stock class is told apart by its `lc_id`.
+    if (type && (!this.rules.sealed || (value as { lc_id: string[] }).lc_id.at(-1) === type.className)) {
+      return captureMessage(value as Fields, type, hint, this, depth);
+    }
+    if (this.rules.sealed || (value as Fields).lc_serializable === true) return this.rules.opaque(value);
+    return this.builtIn(value, hint, depth) ?? this.json(value as Fields, hint, depth);
+  }
+
+  private builtIn(value: object, hint: Node, depth: number): Node {
+    if (types.isDate(value)) return this.items(Kind.Date, [value.getTime()], hint, depth);
+    if (types.isMap(value)) return this.items(Kind.Map, [...value].flat(), hint, depth);
+    if (types.isSet(value)) return this.items(Kind.Set, [...value], hint, depth);
+    if (types.isRegExp(value)) return this.items(Kind.RegExp, [value.source, value.flags], hint, depth);
+    if (types.isBoxedPrimitive(value)) return this.node(value.valueOf(), hint, depth);
+    if (value instanceof Error && !("toJSON" in value)) {
+      return this.items(Kind.Error, [value.name, value.message], hint, depth);
+    }
+    const binary = asBinary(value);
+    if (!binary) return undefined;
+    const [type, bytes] = binary;
+    this.spend(bytes.length);
+    const known = hint instanceof Blob && hint.kind === Kind.Binary && hint.type === type;
+    return known && Buffer.compare(hint.bytes, bytes) === 0 ? hint : new Blob(Kind.Binary, type, new Uint8Array(bytes));
+  }
+
+  /** Any other object is kept as LangGraph's serializer keeps it: as its `toJSON()`, or else as its own fields. */
+  private json(value: Fields, hint: Node, depth: number): Node {
+    const json: unknown = typeof value.toJSON === "function" ? value.toJSON() : value;
+    return this.node(json === value ? { ...value, toJSON: Symbol() } : json, hint, depth);
+  }
+
+  /** The chain for a write log: its base, then a list of writes for each step. */
+  private log(tip: WriteLog): Branch {
+    const { chains } = this.rules;
+    const steps: (readonly unknown[])[] = [];
+    let log = tip;
+    for (; log.kind === "step" && !chains.has(log); log = log.prev) steps.push(log.writes);
+    let chain = chains.get(log);
+    if (!chain && log.kind === "loaded") {
+      chain = chains.get(log.chain) ?? this.items(Kind.Chain, [log.chain.base, ...log.chain.deltas], undefined, 0);
+    }
+    chain ??= this.items(Kind.Chain, [log.kind === "root" ? log.base : undefined], undefined, 0);
+    if (steps.length > 0) chain = extend(chain, this.items(Kind.List, steps.toReversed(), undefined, 0).items);
+    this.spend(0);
+    chains.set(tip, chain);
+    return chain;
+  }
+
+  private spend(bytes: number): void {
+    this.bytes += bytes;
+    if (this.bytes > this.rules.maxValueBytes) throw tooLarge(this.rules.maxValueBytes);
+  }
+
+  private tooDeep(): RedisDeltaError {
+    const problem = `A value contains itself, or is nested more than ${this.rules.maxDepth} levels deep`;
+    return new RedisDeltaError("LIMIT_EXCEEDED", `${problem}. Remove the cycle, or raise limits.maxDepth.`);
+  }
+}
+
+function emptyOf(empty: Branch, hint: Node): Branch {
+  return hint instanceof Branch && hint.kind === empty.kind && hint.length === 0 ? hint : empty;
+}
+
+export function tooLarge(limit: number): RedisDeltaError {
+  const next = "Keep large files outside the graph's state, or raise limits.maxValueBytes.";
+  return new RedisDeltaError("LIMIT_EXCEEDED", `A value is larger than ${limit} bytes. ${next}`);
+}

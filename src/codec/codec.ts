@@ -1,0 +1,141 @@
+import { JsonPlusSerializer, type SerializerProtocol } from "@langchain/langgraph-checkpoint";
+import { Blob, Branch, Kind, type Node } from "../delta/node.js";
+import type { Ops, Patch } from "../delta/patch.js";
+import { damaged, isError, messageOf, quote, RedisDeltaError } from "../errors.js";
+import { Capture, type CaptureRules, tooLarge } from "./capture.js";
+import { opaqueBlobs, restorer } from "./restore.js";
+import { fromWire, toWire, type Wire } from "./wire.js";
+
+/**
+ * A patch as stored: `[ops, ...literals]`, or `[type, ops, bytes]` when the literals went through a custom serde. There
+ * a patch that is a whole value hands the serde that value, and any other hands it the list of its literals.
+ */
+export type Piece = readonly Wire[];
+
+export interface Limits {
+  readonly maxValueBytes: number;
+  readonly maxDepth: number;
+}
+
+export function isSealed(piece: Piece): boolean {
+  return typeof piece[0] === "string";
+}
+
+/** Reads a piece that needs no serde. */
+export function openPiece(piece: Piece): Patch {
+  if (!Array.isArray(piece)) throw damaged("a payload is not a patch");
+  const literals: Node[] = [];
+  for (let i = 1; i < piece.length; i++) literals.push(fromWire(piece[i]));
+  return { ops: piece[0] as Ops, literals };
+}
+
+export function plainPiece(patch: Patch): Piece {
+  return [patch.ops, ...patch.literals.map(toWire)];
+}
+
+/** Values being captured for one call. They are complete once `settled()` resolves. */
+export interface Captures {
+  value(value: unknown, hint?: Node): Node;
+  settled(): Promise<unknown> | undefined;
+}
+
+const NO_BYTES = new Uint8Array(0);
+const NO_LIMITS: Limits = { maxValueBytes: Infinity, maxDepth: 2000 };
+
+async function viaSerde<Result>(action: string, call: () => Promise<Result>): Promise<Result> {
+  try {
+    return await call();
+  } catch (error) {
+    if (isError(error)) throw error;
+    throw new RedisDeltaError("SERDE_FAILED", `The serde could not ${action}: ${messageOf(error)}`, { cause: error });
+  }
+}
+
+/** Turns callers' values into nodes and back, and patches into stored pieces and back. */
+export class Codec {
+  /** Whether everything that is stored goes through a custom serde. */
+  readonly sealed: boolean;
+  private readonly langchain = new JsonPlusSerializer();
+  private chains: CaptureRules["chains"] = new WeakMap();
+
+  constructor(
+    private readonly limits: Limits,
+    private readonly serde?: SerializerProtocol,
+  ) {
+    this.sealed = serde !== undefined;
+  }
+
+  capturing(listStartingWith?: CaptureRules["listStartingWith"], limits = this.limits): Captures {
+    const pending: Promise<void>[] = [];
+    const opaque = (value: object): Blob => {
+      const blob = new Blob(this.sealed ? Kind.Custom : Kind.LangChain, "", NO_BYTES);
+      const filled = this.fill(blob, value, limits);
+      // A remembered chain may hold the blob that was left empty.
+      filled.catch(() => (this.chains = new WeakMap()));
+      pending.push(filled);
+      return blob;
+    };
+    const { maxValueBytes, maxDepth } = limits;
+    const { sealed, chains } = this;
+    const capture = new Capture({ maxValueBytes, maxDepth, sealed, chains, opaque, listStartingWith });
+    return {
+      value: (value, hint) => capture.value(value, hint),
+      settled: () => (pending.length > 0 ? Promise.all(pending) : undefined),
+    };
+  }
+
+  /** New objects for each of `nodes`, which the caller may mutate. */
+  async restore(nodes: readonly Node[]): Promise<unknown[]> {
+    const opened = new Map<Blob, unknown[]>();
+    for (const blob of nodes.flatMap((node) => opaqueBlobs(node))) {
+      const serde = blob.kind === Kind.Custom ? this.customSerde() : this.langchain;
+      const value: unknown = await viaSerde("load a value", () => serde.loadsTyped(blob.type, blob.bytes.slice()));
+      if (!opened.get(blob)?.push(value)) opened.set(blob, [value]);
+    }
+    return nodes.map(restorer({ opened, onChain: (chain, node) => this.chains.set(chain, node) }));
+  }
+
+  /** The piece for a patch whose literals must go through the custom serde. */
+  async seal({ ops, literals }: Patch): Promise<Piece> {
+    if (literals.length === 0) return [ops];
+    const values = await this.restore(literals);
+    const serde = this.customSerde();
+    const [type, bytes] = await viaSerde("store a value", () => serde.dumpsTyped(ops === 0 ? values[0] : values));
+    return [type.toWellFormed(), ops, Buffer.from(bytes)];
+  }
+
+  /** The patch in any piece; sealed literals are as the serde returns them. */
+  async open(piece: Piece): Promise<Patch> {
+    if (!isSealed(piece)) return openPiece(piece);
+    const [type, ops, bytes] = piece as [string, Ops, Uint8Array];
+    const serde = this.customSerde();
+    const loaded: unknown = await viaSerde("load a value", () => serde.loadsTyped(type, new Uint8Array(bytes)));
+    const captures = this.capturing(undefined, NO_LIMITS);
+    const node = captures.value(loaded);
+    await captures.settled();
+    if (ops === 0) return { ops, literals: [node] };
+    if (node instanceof Branch && node.kind === Kind.List) return { ops, literals: node.items };
+    throw new RedisDeltaError("SERDE_FAILED", "The serde was given a list and returned something else.");
+  }
+
+  private async fill(blob: Blob, value: object, limits: Limits): Promise<void> {
+    const serde = this.serde ?? this.langchain;
+    const [type, bytes] = await viaSerde("store a value", () => serde.dumpsTyped(value));
+    if (bytes.length > limits.maxValueBytes) throw tooLarge(limits.maxValueBytes);
+    blob.type = type;
+    blob.bytes = new Uint8Array(Buffer.from(bytes));
+    if (this.serde) return;
+    // LangGraph's serializer writes any LangChain object but loads only those of @langchain/core.
+    await serde.loadsTyped(type, bytes).catch((cause: unknown) => {
+      const problem = `A ${quote(value.constructor.name)} could be stored but never loaded again`;
+      const next = "Keep plain data in the state instead, or pass a serde that knows the class.";
+      throw new RedisDeltaError("UNSUPPORTED_VALUE", `${problem}. ${next}`, { cause });
+    });
+  }
+
+  private customSerde(): SerializerProtocol {
+    if (this.serde) return this.serde;
+    const next = "Pass the same serde in the `serde` option.";
+    throw new RedisDeltaError("SERDE_REQUIRED", `The data was written with a custom serde. ${next}`);
+  }
+}

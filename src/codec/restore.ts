@@ -1,0 +1,84 @@
+import { DeltaSnapshot } from "@langchain/langgraph-checkpoint";
+import { Blob, Branch, Kind, type Node, sizeOf } from "../delta/node.js";
+import { createChain, type DiffChainValue } from "../delta/write-log.js";
+import { damaged } from "../errors.js";
+import { restoreBinary } from "./binary.js";
+import { messageTypeOfKind } from "./message-types.js";
+import { restoreMessage } from "./message.js";
+import { setOwn } from "./set-own.js";
+
+const ERRORS = [EvalError, RangeError, ReferenceError, SyntaxError, TypeError, URIError];
+
+function restoreError(name: unknown, message: unknown): Error {
+  const error = new (ERRORS.find((type) => type.name === name) ?? Error)(String(message));
+  if (error.name !== name) Object.defineProperty(error, "name", { value: name, writable: true, configurable: true });
+  return error;
+}
+
+/** The blobs in `node` that only a serde can open, once for each place where they stand. */
+export function opaqueBlobs(node: Node, found: Blob[] = []): Blob[] {
+  if (node instanceof Blob && node.kind !== Kind.Binary) found.push(node);
+  if (!(node instanceof Branch)) return found;
+  sizeOf(node);
+  if (node.opaque) for (let i = 0; i < node.length; i++) opaqueBlobs(node.items[i], found);
+  return found;
+}
+
+export interface Restoring {
+  /** The objects loaded for each opaque blob, one for each place where it stands. */
+  readonly opened: Map<Blob, unknown[]>;
+  readonly onChain: (chain: DiffChainValue, node: Branch) => void;
+}
+
+/** Makes a function that builds new objects from nodes. The kinds named here are all that stored data can construct. */
+export function restorer({ opened, onChain }: Restoring): (node: Node) => unknown {
+  function list(node: Branch): unknown[] {
+    const values: unknown[] = [];
+    for (let i = 0; i < node.length; i++) values.push(restore(node.items[i]));
+    return values;
+  }
+
+  function record({ items, length }: Branch): Record<string, unknown> {
+    const value: Record<string, unknown> = {};
+    for (let i = 0; i < length; i += 2) setOwn(value, items[i] as string, restore(items[i + 1]));
+    return value;
+  }
+
+  function rare(node: Branch): unknown {
+    const values = list(node);
+    switch (node.kind) {
+      case Kind.Map:
+        return new Map(Array.from({ length: values.length / 2 }, (_, i) => [values[2 * i], values[2 * i + 1]]));
+      case Kind.Set:
+        return new Set(values);
+      case Kind.Date:
+        return new Date(values[0] as number);
+      case Kind.RegExp:
+        return new RegExp(values[0] as string, values[1] as string);
+      case Kind.Error:
+        return restoreError(values[0], values[1]);
+      case Kind.Snapshot:
+        return new DeltaSnapshot(values[0]);
+      case Kind.Chain: {
+        const chain = createChain(values[0], values.slice(1) as unknown[][]);
+        onChain(chain, node);
+        return chain;
+      }
+      default:
+        throw damaged("a value is of an unknown kind");
+    }
+  }
+
+  function restore(node: Node): unknown {
+    if (typeof node !== "object" || node === null) return node;
+    if (node instanceof Blob) {
+      return node.kind === Kind.Binary ? restoreBinary(node.type, node.bytes) : opened.get(node)!.pop();
+    }
+    if (node.kind === Kind.Record) return record(node);
+    if (node.kind === Kind.List) return list(node);
+    const type = messageTypeOfKind(node.kind);
+    return type ? restoreMessage(node, type, restore) : rare(node);
+  }
+
+  return restore;
+}

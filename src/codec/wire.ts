@@ -1,0 +1,75 @@
+import { Packr } from "msgpackr";
+import { Blob, Branch, Kind, type Node } from "../delta/node.js";
+import { damaged } from "../errors.js";
+
+/**
+ * Nodes as MessagePack. A container is an array of its items followed by its kind, and so is each primitive that
+ * msgpackr would change. No maps and no extensions are written: msgpackr renames `__proto__` keys, and its extensions
+ * are shared with the application.
+ */
+export type Wire = unknown;
+
+/** Record keys written as their position in this list. Part of the stored format: only ever append. */
+// prettier-ignore
+const COMMON_KEYS = [
+  "source", "step", "parents", "counters_since_delta_snapshot", "delta_writes_versioned", "messages", "role", "content",
+  "type", "id", "name", "args", "node", "text", "value", "input_tokens", "output_tokens", "total_tokens",
+  "input_token_details", "output_token_details", "model_name", "model_provider", "finish_reason",
+];
+const KEY_NUMBERS = new Map<Node, number>(COMMON_KEYS.map((key, i) => [key, i]));
+const EMPTY = [new Branch(Kind.List, []), new Branch(Kind.Record, [])];
+
+const packr = new Packr({ useRecords: false });
+
+/** The result is a view of a shared buffer: copy it before keeping it. */
+export function pack(wire: Wire): Buffer {
+  return packr.pack(wire);
+}
+
+/** Binary data in the result is a view of `bytes`. */
+export function unpack(bytes: Buffer, start = 0, end = bytes.length): Wire {
+  try {
+    return packr.unpack(bytes, { start, end });
+  } catch (error) {
+    throw damaged("a payload cannot be parsed", error);
+  }
+}
+
+export function toWire(node: Node): Wire {
+  if (typeof node === "string") return node.isWellFormed() ? node : [Buffer.from(node, "utf16le"), Kind.String];
+  if (typeof node === "bigint") return [node.toString(), Kind.BigInt];
+  if (node === undefined) return [Kind.Undefined];
+  if (typeof node !== "object" || node === null) return Object.is(node, -0) ? [Kind.NegativeZero] : node;
+  if (node instanceof Blob) return [toWire(node.type), node.bytes, node.kind];
+  const wire: Wire[] = [];
+  for (let i = 0; i < node.length; i++) {
+    const item = node.items[i];
+    wire.push((node.kind === Kind.Record && i % 2 === 0 ? KEY_NUMBERS.get(item) : undefined) ?? toWire(item));
+  }
+  wire.push(node.kind);
+  return wire;
+}
+
+function leaf(kind: number, wire: Wire[]): Node {
+  if (kind === Kind.Undefined) return undefined;
+  if (kind === Kind.NegativeZero) return -0;
+  if (kind === Kind.BigInt) return BigInt(wire[0] as string);
+  if (kind === Kind.String) return Buffer.from(wire[0] as Uint8Array).toString("utf16le");
+  return new Blob(kind, fromWire(wire[0]) as string, new Uint8Array(wire[1] as Uint8Array));
+}
+
+/** Leaves `wire` as it is: a record's wire form is kept, and read again. */
+export function fromWire(wire: Wire): Node {
+  if (typeof wire !== "object" || wire === null) return wire as Node;
+  const kind: unknown = Array.isArray(wire) ? wire[wire.length - 1] : undefined;
+  if (typeof kind !== "number") throw damaged("a payload holds a value of no known kind");
+  if (kind >= Kind.Binary && kind < Kind.FirstMessage) return leaf(kind, wire as Wire[]);
+  if ((wire as Wire[]).length === 1 && kind < EMPTY.length) return EMPTY[kind];
+  const items = (wire as Wire[]).slice(0, -1);
+  for (let i = 0; i < items.length; i++) {
+    const item = items[i];
+    if (typeof item === "object") items[i] = fromWire(item);
+    else if (typeof item === "number" && kind === Kind.Record && i % 2 === 0) items[i] = COMMON_KEYS[item];
+  }
+  return new Branch(kind, items as Node[]);
+}

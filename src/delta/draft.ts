@@ -1,0 +1,54 @@
+import { Kind, type Node, sizeOf } from "./node.js";
+import { Op, type Ops, type Patch } from "./patch.js";
+import { pathOf, type Place } from "./place.js";
+
+/** A patch being worked out: its parts still name nodes and places, not numbers. */
+export type Draft<Source> =
+  | { readonly op: "literal"; readonly node: Node }
+  | { readonly op: "run"; readonly node: Node }
+  | { readonly op: "take"; readonly place: Place<Source> }
+  | { readonly op: "slice"; readonly place: Place<Source>; readonly from: number; readonly count: number }
+  | { readonly op: "build"; readonly kind: number; readonly parts: Draft<Source>[]; readonly reused: number };
+
+export interface Delta<Source> {
+  readonly patch: Patch;
+  /** What the patch links to, in the order of its link numbers. */
+  readonly sources: Source[];
+  /** About how many bytes the patch takes when stored. */
+  readonly size: number;
+}
+
+const LINK_BYTES = 9;
+const PART_BYTES = 4;
+
+/** Numbers the literals and links of a draft. */
+export function finish<Source>(root: Draft<Source>): Delta<Source> {
+  const literals: Node[] = [];
+  const links = new Map<Source, number>();
+  let size = 0;
+  const literal = (node: Node): number => {
+    size += sizeOf(node);
+    return literals.push(node) - 1;
+  };
+  const address = (place: Place<Source>): number[] => {
+    if (!links.has(place.source)) links.set(place.source, links.size);
+    return [links.get(place.source)!, ...pathOf(place)];
+  };
+  const ops = (draft: Draft<Source>): Ops => {
+    size += PART_BYTES;
+    switch (draft.op) {
+      case "literal":
+        return draft.node === undefined && draft !== root ? [Op.Build, Kind.Undefined] : literal(draft.node);
+      case "run":
+        return [Op.Run, literal(draft.node)];
+      case "take":
+        return [Op.Take, ...address(draft.place)];
+      case "slice":
+        return [Op.Slice, draft.from, draft.count, ...address(draft.place)];
+      default:
+        return [Op.Build, draft.kind, ...draft.parts.map(ops)];
+    }
+  };
+  const patch = { ops: ops(root), literals };
+  return { patch, sources: [...links.keys()], size: size + LINK_BYTES * links.size };
+}

@@ -1,0 +1,139 @@
+/**
+ * The saver's own immutable picture of a value. Every container is a flat sequence of items (a record alternates keys
+ * and values), so one patch algebra covers them all and keeps key order. Versions of a value share unchanged nodes.
+ */
+export type Node = undefined | null | boolean | number | string | bigint | Branch | Blob;
+
+/** Part of the stored format: never renumber. */
+export const Kind = {
+  List: 0,
+  Record: 1,
+  Map: 2,
+  Set: 3,
+  Date: 4,
+  RegExp: 5,
+  Error: 6,
+  Snapshot: 7,
+  Chain: 8,
+  /** Binary data; a blob's `type` names the view. */
+  Binary: 9,
+  /** A blob made by LangGraph's serializer. */
+  LangChain: 10,
+  /** A blob made by the application's serde. */
+  Custom: 11,
+  /** The kinds from here to `FirstMessage` are never nodes: they only tag primitives in patches and on the wire. */
+  String: 12,
+  Undefined: 13,
+  NegativeZero: 14,
+  BigInt: 15,
+  FirstMessage: 16,
+} as const;
+
+export class Branch {
+  /** Memoised by `sizeOf`. */
+  size = -1;
+  /** Whether a blob that only a serde can open lies within; set with `size`. */
+  opaque = false;
+  /** Memoised by `hashOf`. */
+  hash = 0;
+  /** What was written, where a custom serde gave back something else. */
+  written: Node = undefined;
+
+  /** Only the first `length` of `items` count: a longer version may have appended to the same array. */
+  constructor(
+    readonly kind: number,
+    readonly items: Node[],
+    readonly length: number = items.length,
+  ) {}
+}
+
+export class Blob {
+  constructor(
+    readonly kind: number,
+    public type: string,
+    public bytes: Uint8Array,
+  ) {}
+}
+
+export function isMessage(node: Node): boolean {
+  return node instanceof Branch && node.kind >= Kind.FirstMessage;
+}
+
+/** How many items make one element of the container. */
+export function strideOf(kind: number): 1 | 2 {
+  return kind === Kind.Record || kind === Kind.Map ? 2 : 1;
+}
+
+const SHARED_FROM = 16;
+
+/** `base` followed by `added`. Appending to the newest version of a long container costs only what is added. */
+export function extend(base: Branch, added: readonly Node[]): Branch {
+  const { items, length } = base;
+  const shareable =
+    length >= SHARED_FROM && added.every((node, i) => length + i >= items.length || Object.is(items[length + i], node));
+  if (!shareable) return new Branch(base.kind, items.slice(0, length).concat(added));
+  for (let i = items.length - length; i < added.length; i++) items.push(added[i]);
+  return new Branch(base.kind, items, length + added.length);
+}
+
+/** About how many bytes the node takes when stored whole. */
+export function sizeOf(node: Node): number {
+  if (typeof node === "string") return node.length + 2;
+  if (typeof node !== "object" || node === null) return typeof node === "number" ? 5 : 1;
+  if (node instanceof Blob) return node.bytes.length + 8;
+  if (node.size < 0) {
+    let size = 2;
+    for (let i = 0; i < node.length; i++) {
+      const item = node.items[i];
+      size += sizeOf(item);
+      if (typeof item === "object" && item !== null) {
+        node.opaque ||= item instanceof Branch ? item.opaque : item.kind !== Kind.Binary;
+      }
+    }
+    node.size = size;
+  }
+  return node.size;
+}
+
+/** About how many bytes of heap the node holds. Containers in `counted` are passed over, and the rest added to it. */
+export function footprintOf(node: Node, counted?: Set<unknown>): number {
+  if (typeof node === "string") return 24 + node.length * 1.5;
+  if (typeof node !== "object" || node === null || counted?.has(node)) return 0;
+  counted?.add(node);
+  if (node instanceof Blob) return 200 + node.bytes.length;
+  let bytes = 120 + 8 * node.length;
+  for (let i = 0; i < node.length; i++) bytes += footprintOf(node.items[i], counted);
+  return bytes;
+}
+
+/** Equality of content. */
+export function same(a: Node, b: Node): boolean {
+  if (typeof a !== "object" || a === null) return Object.is(a, b);
+  if (a === b) return true;
+  if (typeof b !== "object" || b === null || a.kind !== b.kind) return false;
+  if (a instanceof Blob) return b instanceof Blob && a.type === b.type && Buffer.compare(a.bytes, b.bytes) === 0;
+  if (!(b instanceof Branch) || a.length !== b.length) return false;
+  if (a.items === b.items) return true;
+  for (let i = 0; i < a.length; i++) if (!same(a.items[i], b.items[i])) return false;
+  return true;
+}
+
+/** Whether storing `target` would read back as `stored`. */
+export function readsAs(target: Node, stored: Node): boolean {
+  return same(target, stored) || (stored instanceof Branch && !!stored.written && same(target, stored.written));
+}
+
+/**
+ * Notes on each container of `stored` what it was written as. A serde may drop or convert things, and without the note
+ * such a container would count as changed, and be stored again, at every step of the run that holds the original.
+ */
+export function noteWritten(written: Node, stored: Node): void {
+  if (!(stored instanceof Branch) || !(written instanceof Branch) || readsAs(written, stored)) return;
+  stored.written = written;
+  if (written.kind !== stored.kind || written.length !== stored.length) return;
+  const stride = strideOf(stored.kind);
+  for (let i = 0; i < stored.length; i += stride) {
+    if (stride === 2 && !same(written.items[i], stored.items[i])) return;
+    noteWritten(written.items[i + stride - 1], stored.items[i + stride - 1]);
+  }
+}

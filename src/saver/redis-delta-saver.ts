@@ -1,0 +1,225 @@
+import type { RunnableConfig } from "@langchain/core/runnables";
+import {
+  BaseCheckpointSaver,
+  type ChannelVersions,
+  type Checkpoint,
+  type CheckpointListOptions,
+  type CheckpointMetadata,
+  type CheckpointTuple,
+  type DeltaChannelHistory,
+  type PendingWrite,
+} from "@langchain/langgraph-checkpoint";
+import type { Cluster, Redis } from "ioredis";
+import { RedisDeltaError } from "../errors.js";
+import { connect } from "../store/connect.js";
+import { leaseToken, withLease } from "../store/lease.js";
+import type { Change } from "../store/plan.js";
+import { readCheckpoint } from "../store/read-checkpoint.js";
+import type { Store } from "../store/store.js";
+import type { Thread } from "../store/thread.js";
+import { deleteThread, setLifetime, threadIds } from "../store/threads.js";
+import { WriteQueue } from "../store/write-queue.js";
+import { ChangeCapture } from "./changes.js";
+import { configOf, Ids, threadOf } from "./ids.js";
+import { listTuples } from "./list-tuples.js";
+import { openStore, queueWhenDue } from "./open-store.js";
+import {
+  type FromUrlOptions,
+  type LockOptions,
+  lockOptions,
+  minutes,
+  parseOptions,
+  type RedisDeltaSaverOptions,
+  saverOptions,
+  toMs,
+  urlOptions,
+} from "./options.js";
+import { deltaHistories, toTuple } from "./tuples.js";
+import { nextVersion } from "./versions.js";
+
+/** A LangGraph checkpointer for Redis and Valkey that stores what changed. */
+export class RedisDeltaSaver extends BaseCheckpointSaver {
+  /** Tells `DiffChannel`'s helpers that this saver assembles chains itself. */
+  readonly storesDiffChains = true;
+  private readonly store: Store;
+  private readonly writes: WriteQueue;
+  private readonly ids: Ids;
+  private ownsClient = false;
+
+  /** Borrows an ioredis client, which `end()` leaves open. There is no setup step. */
+  constructor(client: Redis | Cluster, options: RedisDeltaSaverOptions = {}) {
+    const settings = parseOptions(saverOptions, options, "RedisDeltaSaver");
+    super(settings.serde);
+    // Assigning a serde later would look like encryption and be none.
+    Object.defineProperty(this, "serde", { writable: false });
+    this.store = openStore(client, settings);
+    this.writes = new WriteQueue(this.store, settings.compaction && queueWhenDue(this.store, settings.compaction));
+    this.ids = new Ids(settings.limits.maxIdLength);
+  }
+
+  /** Connects to `url`. The saver owns the connection, and `end()` closes it. */
+  static async fromUrl(url: string, options: FromUrlOptions = {}): Promise<RedisDeltaSaver> {
+    const { connection, timeoutMs } = parseOptions(urlOptions, options, "RedisDeltaSaver");
+    const { connection: _, ...rest } = options;
+    const saver = new RedisDeltaSaver(await connect(url, connection, timeoutMs), rest);
+    saver.ownsClient = true;
+    return saver;
+  }
+
+  async getTuple(config: RunnableConfig): Promise<CheckpointTuple | undefined> {
+    const threadId = threadOf(config);
+    if (threadId === undefined) return undefined;
+    return this.read("getTuple", threadId, async (thread) => {
+      const loaded = await readCheckpoint(thread, this.ids.namespace(config), this.ids.checkpoint(config));
+      return loaded && toTuple(thread, threadId, loaded);
+    });
+  }
+
+  /** Newest first within each thread. Without a `thread_id` it covers every thread, and without a `limit` it has none. */
+  async *list(config: RunnableConfig, options: CheckpointListOptions = {}): AsyncGenerator<CheckpointTuple> {
+    const { ids, store } = this;
+    const namespace = config.configurable?.checkpoint_ns === undefined ? undefined : ids.namespace(config);
+    let left = options.limit ?? Infinity;
+    const query = {
+      namespace,
+      id: ids.checkpoint(config),
+      before: ids.checkpoint(options.before),
+      filter: options.filter,
+      limit: left,
+    };
+    const named = threadOf(config);
+    if (!(left > 0)) return;
+    for await (const threadId of named === undefined
+      ? threadIds(store, store.operation("list", undefined, { paged: true }))
+      : [named]) {
+      const thread = this.thread("list", threadId, { paged: true });
+      try {
+        for await (const tuple of thread.operation.each(listTuples(thread, threadId, query))) {
+          yield tuple;
+          if (--left <= 0) return;
+        }
+      } finally {
+        store.remember(thread);
+      }
+    }
+  }
+
+  async put(
+    config: RunnableConfig,
+    checkpoint: Checkpoint,
+    metadata: CheckpointMetadata,
+    newVersions: ChannelVersions,
+  ): Promise<RunnableConfig> {
+    const threadId = threadOf(config);
+    const { namespace, id } = await this.write("put", config, (capture) =>
+      capture.checkpoint(checkpoint, metadata, newVersions),
+    );
+    return configOf(threadId, namespace, id);
+  }
+
+  async putWrites(config: RunnableConfig, writes: PendingWrite[], taskId: string, taskPath?: string): Promise<void> {
+    await this.write("putWrites", config, (capture) => capture.writes(writes, taskId, taskPath));
+  }
+
+  /** What LangGraph rebuilds `DeltaChannel`s from, in one call. An ancestor that is not stored is an error. */
+  override async getDeltaChannelHistory({
+    config,
+    channels,
+  }: {
+    config: RunnableConfig;
+    channels: string[];
+  }): Promise<Record<string, DeltaChannelHistory>> {
+    const request = { namespace: this.ids.namespace(config), id: this.ids.checkpoint(config), channels };
+    const threadId = threadOf(config);
+    if (threadId === undefined) return deltaHistories(undefined, request);
+    return this.read("getDeltaChannelHistory", threadId, (thread) => deltaHistories(thread, request));
+  }
+
+  /** The next integer plus a random fraction, so that two branches of a thread do not give one version to two values. */
+  override getNextVersion(current: number | undefined): number {
+    return nextVersion(current);
+  }
+
+  /** Removes every key of the thread. Works on a full server, and on a torn or damaged thread. */
+  async deleteThread(threadId: string | number): Promise<void> {
+    const thread = this.thread("deleteThread", threadId, { paged: true });
+    await thread.operation.run(async () => {
+      await this.writes.drained(thread.id);
+      await deleteThread(thread, leaseToken(thread));
+      this.store.forget(thread.id);
+    });
+  }
+
+  /**
+   * Gives a thread its own idle lifetime in minutes, starting now. `null` pins it, and `"default"` returns it to
+   * `defaultTTL`. Resolves to whether the thread exists.
+   */
+  async setThreadTTL(threadId: string | number, ttl: number | null | "default"): Promise<boolean> {
+    const ms = ttl === "default" ? undefined : ttl === null ? 0 : toMs(parseOptions(minutes, ttl, "setThreadTTL"));
+    return this.read("setThreadTTL", threadId, (thread) => setLifetime(thread, ms));
+  }
+
+  /**
+   * Runs `work` while holding the thread's lock, across processes. The lease renews itself. If it is lost all the same,
+   * `signal` aborts and Redis refuses every write that `work` goes on to make.
+   */
+  async withLock<Result>(
+    threadId: string | number,
+    work: (signal: AbortSignal) => Result | Promise<Result>,
+    options: LockOptions = {},
+  ): Promise<Result> {
+    const terms = parseOptions(lockOptions, options, "withLock");
+    if (typeof work !== "function") throw new RedisDeltaError("INVALID_ARGUMENT", "withLock needs a function to run.");
+    const thread = this.thread("withLock", threadId, { paged: true });
+    return thread.operation.run(() =>
+      withLease(thread, terms, async (signal) => {
+        try {
+          return await work(signal);
+        } finally {
+          await this.writes.drained(thread.id);
+        }
+      }),
+    );
+  }
+
+  /** Waits for the writes under way, then closes the connection if the saver opened it. */
+  async end(): Promise<void> {
+    await this.writes.drained();
+    this.store.close();
+    if (this.ownsClient) this.store.connection.client.disconnect();
+  }
+
+  private thread(operation: string, threadId: unknown, options?: { paged: boolean }): Thread {
+    const id = this.ids.thread(threadId);
+    return this.writes.thread(id, this.store.operation(operation, id, options));
+  }
+
+  private read<Result>(
+    operation: string,
+    threadId: unknown,
+    work: (thread: Thread) => Promise<Result>,
+  ): Promise<Result> {
+    const thread = this.thread(operation, threadId);
+    return thread.operation.run(() => work(thread).finally(() => this.store.remember(thread)));
+  }
+
+  private write(
+    operation: string,
+    config: RunnableConfig,
+    describe: (capture: ChangeCapture) => Change,
+  ): Promise<Change> {
+    const thread = this.thread(operation, threadOf(config));
+    return thread.operation.run(async () => {
+      const capture = new ChangeCapture(thread, this.ids, config);
+      const change = describe(capture);
+      if (change.kind === "writes" && change.values.length === 0) return change;
+      await this.writes.write(thread, {
+        change,
+        operation: thread.operation,
+        lockToken: leaseToken(thread),
+        captured: capture.settled(),
+      });
+      return change;
+    });
+  }
+}

@@ -1,0 +1,91 @@
+import { isDeepStrictEqual } from "node:util";
+import {
+  type Checkpoint,
+  type CheckpointMetadata,
+  type CheckpointTuple,
+  type DeltaChannelHistory,
+  maxChannelVersion,
+  TASKS,
+} from "@langchain/langgraph-checkpoint";
+import { setOwn } from "../codec/set-own.js";
+import type { Node } from "../delta/node.js";
+import { applyPatch } from "../delta/patch.js";
+import { type Loaded, readCheckpoint } from "../store/read-checkpoint.js";
+import { type HistoryRequest, readHistory } from "../store/read-history.js";
+import type { CheckpointRecord } from "../store/records.js";
+import type { Thread } from "../store/thread.js";
+import { configOf } from "./ids.js";
+
+async function metadataOf({ store }: Thread, record: CheckpointRecord): Promise<Node> {
+  return applyPatch(await store.codec.open(record.metadata), []);
+}
+
+export async function matchesFilter(
+  thread: Thread,
+  record: CheckpointRecord,
+  filter: object | undefined,
+): Promise<boolean> {
+  const wanted = Object.entries(filter ?? {});
+  if (wanted.length === 0) return true;
+  const [restored] = await thread.store.codec.restore([await metadataOf(thread, record)]);
+  const metadata = new Map(Object.entries(restored ?? {}));
+  return wanted.every(([key, value]) => isDeepStrictEqual(metadata.get(key), value));
+}
+
+/** Before version 4, a checkpoint's `Send`s were kept only among its parent's pending writes. */
+async function addPendingSends(
+  thread: Thread,
+  checkpoint: Checkpoint,
+  namespace: string,
+  parentId: string,
+): Promise<void> {
+  const parent = await readCheckpoint(thread, namespace, parentId);
+  const written = parent?.nodes.slice(parent.checkpoint.cells.length) ?? [];
+  const sends = written.filter((_, i) => parent!.slot.writes[i].channel === TASKS);
+  const versions = Object.values(checkpoint.channel_versions);
+  checkpoint.channel_values[TASKS] = await thread.store.codec.restore(sends);
+  checkpoint.channel_versions[TASKS] = versions.length > 0 ? maxChannelVersion(...versions) : 1;
+}
+
+/** A loaded checkpoint as LangGraph takes it, in objects that belong to the caller. */
+export async function toTuple(
+  thread: Thread,
+  threadId: unknown,
+  { slot, checkpoint: record, nodes }: Loaded,
+): Promise<CheckpointTuple> {
+  const [metadata, ...values] = await thread.store.codec.restore([await metadataOf(thread, record), ...nodes]);
+  const checkpoint: Checkpoint = {
+    v: record.v,
+    id: slot.id,
+    ts: record.ts,
+    channel_values: {},
+    channel_versions: record.versions,
+    versions_seen: record.seen,
+  };
+  record.cells.forEach((cell, i) => setOwn(checkpoint.channel_values, cell.channel, values[i]));
+  const tuple: CheckpointTuple = {
+    config: configOf(threadId, slot.namespace, slot.id),
+    checkpoint,
+    metadata: metadata as CheckpointMetadata,
+    pendingWrites: slot.writes.map(({ taskId, channel }, i) => [taskId, channel, values[record.cells.length + i]]),
+  };
+  if (record.parentId === undefined) return tuple;
+  if (record.v < 4) await addPendingSends(thread, checkpoint, slot.namespace, record.parentId);
+  return { ...tuple, parentConfig: configOf(threadId, slot.namespace, record.parentId) };
+}
+
+export async function deltaHistories(
+  thread: Thread | undefined,
+  request: HistoryRequest,
+): Promise<Record<string, DeltaChannelHistory>> {
+  const histories: Record<string, DeltaChannelHistory> = {};
+  for (const channel of request.channels) setOwn(histories, channel, { writes: [] });
+  if (!thread || request.channels.length === 0) return histories;
+  const items = await readHistory(thread, request);
+  const values = await thread.store.codec.restore(items.map((item) => item.node));
+  items.forEach(({ channel, taskId }, i) => {
+    if (taskId === undefined) histories[channel].seed = values[i];
+    else histories[channel].writes.push([taskId, channel, values[i]]);
+  });
+  return histories;
+}

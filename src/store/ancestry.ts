@@ -1,0 +1,72 @@
+import { quote, RedisDeltaError } from "../errors.js";
+import type { Cell, TaskCell } from "./records.js";
+import type { Slot } from "./slot.js";
+
+/** What a `DeltaChannel` is rebuilt from. */
+export interface ChannelHistory {
+  seed: Cell | undefined;
+  /** Oldest first. */
+  writes: TaskCell[];
+}
+
+export function ancestorMissing(id: string, channel?: string): RedisDeltaError {
+  const problem = `The value is rebuilt from the writes of checkpoint ${quote(id)}, which is not stored`;
+  const why = "it was deleted, pruned or has expired. Continue from the thread's latest checkpoint.";
+  return new RedisDeltaError("ANCESTOR_MISSING", `${problem}: ${why}`, { channel });
+}
+
+/** LangGraph's walk up a checkpoint's ancestors, a slot at a time, until each channel has met a stored value. */
+export class Ancestry {
+  private readonly found = new Map<string, ChannelHistory>();
+  private readonly unseeded: Set<string>;
+  private readonly visited = new Set<string>();
+
+  /** `next` is the id of the ancestor to visit, until the walk is over. */
+  constructor(
+    channels: Iterable<string>,
+    public next: string | undefined,
+    /** Takes each channel whose history is incomplete; by default that is an error. */
+    private readonly onMissing = (id: string, channel: string): void => {
+      throw ancestorMissing(id, channel);
+    },
+  ) {
+    for (const channel of channels) this.found.set(channel, { seed: undefined, writes: [] });
+    this.unseeded = new Set(this.found.keys());
+    if (this.unseeded.size === 0) this.next = undefined;
+  }
+
+  /** `slot` is that of `next`, if there is one. */
+  visit(slot: Slot | undefined): void {
+    const id = this.next!;
+    const known = slot && (slot.checkpoint ?? slot.history) && !this.visited.has(id);
+    this.visited.add(id);
+    this.next = undefined;
+    for (const channel of !known ? this.unseeded : slot.checkpoint ? [] : slot.history!.dropped) {
+      if (this.unseeded.delete(channel)) this.onMissing(id, channel);
+    }
+    if (!known) return;
+    this.collect(slot.writes);
+    if (slot.checkpoint) {
+      for (const cell of slot.checkpoint.cells) this.seed(cell);
+      if (this.unseeded.size > 0) this.next = slot.checkpoint.parentId;
+    } else {
+      const { cells } = slot.history!;
+      this.collect(cells.filter((cell) => cell.taskId !== undefined));
+      for (const cell of cells) if (cell.taskId === undefined) this.seed(cell);
+    }
+  }
+
+  histories(): Map<string, ChannelHistory> {
+    return new Map([...this.found].map(([name, { seed, writes }]) => [name, { seed, writes: writes.toReversed() }]));
+  }
+
+  private collect(writes: readonly TaskCell[]): void {
+    for (const write of writes.toReversed()) {
+      if (this.unseeded.has(write.channel)) this.found.get(write.channel)!.writes.push(write);
+    }
+  }
+
+  private seed(cell: Cell): void {
+    if (this.unseeded.delete(cell.channel)) this.found.get(cell.channel)!.seed = cell;
+  }
+}

@@ -1,0 +1,53 @@
+/** Braces would break the hash tag, and lone surrogates would not survive UTF-8. */
+const UNSAFE = /[%{}\p{Cc}\p{Cs}]/gu;
+
+function escape(text: string): string {
+  return text.replace(UNSAFE, (char) => `%${char.charCodeAt(0).toString(16).padStart(4, "0")}`);
+}
+
+function unescape(text: string): string {
+  return text.replace(/%([0-9a-f]{4})/g, (_, code: string) => String.fromCharCode(parseInt(code, 16)));
+}
+
+/** The keys of one thread. They share a hash tag, so they live in one Cluster slot. */
+export class ThreadKeys {
+  /** What the names of all the thread's data start with. */
+  readonly stem: string;
+  readonly meta: string;
+  readonly lock: string;
+  /** Set once the thread has been moved in from another saver; it outlives the thread. */
+  readonly moved: string;
+
+  /** With `stage`, the keys under which a copy of the thread is put together before it is published. */
+  constructor(prefix: string, threadId: string, stage?: string) {
+    const thread = `${prefix}:{${escape(threadId)}}:`;
+    this.stem = stage === undefined ? thread : `${thread}stage:${stage}:`;
+    this.meta = `${this.stem}meta`;
+    this.lock = `${thread}lock`;
+    this.moved = `${thread}moved`;
+  }
+
+  /** The channel whose stream `key` is. */
+  streamOf(key: string): string | undefined {
+    const start = `${this.stem}stream:`;
+    return key.startsWith(start) ? unescape(key.slice(start.length)) : undefined;
+  }
+
+  /** The `KEYS` of a script, given the names of the thread's streams. */
+  all(streams: readonly string[]): string[] {
+    const { stem } = this;
+    return [
+      this.meta,
+      `${stem}index`,
+      `${stem}archive`,
+      this.lock,
+      ...streams.map((name) => `${stem}stream:${escape(name)}`),
+    ];
+  }
+}
+
+/** The thread that a key holds data of. */
+export function threadIdOf(prefix: string, key: string): string | undefined {
+  const match = /^:\{([^{}]+)\}:(?:meta$|index$|archive$|stream:)/.exec(key.slice(prefix.length));
+  return match && key.startsWith(prefix) ? unescape(match[1]) : undefined;
+}

@@ -1,0 +1,91 @@
+import { channel } from "node:diagnostics_channel";
+import { isError, locate } from "../errors.js";
+
+/** What each operation publishes on the diagnostics channel `langgraph-redis-delta:operation` when it ends. */
+export interface OperationEvent {
+  /** The saver's method, such as `"getTuple"` or `"put"`. */
+  operation: string;
+  threadId: string | undefined;
+  durationMs: number;
+  /** Writes that share a round trip count it, and its bytes, once: on the first of them. */
+  roundTrips: number;
+  bytesSent: number;
+  bytesReceived: number;
+  /** Whether the process held the thread already. */
+  cache: "hit" | "miss" | "off";
+  /** The error's code, if it failed. */
+  error?: string;
+}
+
+const events = channel("langgraph-redis-delta:operation");
+
+function byteLength(data: unknown): number {
+  if (Array.isArray(data)) return data.reduce((sum: number, item) => sum + byteLength(item), 0);
+  return Buffer.isBuffer(data) ? data.length : Buffer.byteLength(String(data));
+}
+
+/** One call to the saver: its time limit, and what it has cost so far. */
+export class Operation {
+  cache: OperationEvent["cache"] = "miss";
+  private readonly started = performance.now();
+  private roundTrips = 0;
+  private bytesSent = 0;
+  private bytesReceived = 0;
+
+  /** The work of a `paged` operation has no bound, so its time limit applies to each call to Redis instead. */
+  constructor(
+    readonly name: string,
+    readonly threadId: string | undefined,
+    readonly timeoutMs: number,
+    private readonly paged: boolean,
+  ) {}
+
+  /** When a call to Redis that starts now must be over, on the clock of `performance.now()`. */
+  deadline(): number {
+    return (this.paged ? performance.now() : this.started) + this.timeoutMs;
+  }
+
+  count(sent: unknown, received: unknown): void {
+    this.roundTrips++;
+    if (!events.hasSubscribers) return;
+    this.bytesSent += byteLength(sent);
+    this.bytesReceived += byteLength(received);
+  }
+
+  /** Runs the operation's work, names the thread in its errors, and reports it. */
+  async run<Result>(work: () => Promise<Result>): Promise<Result> {
+    try {
+      const result = await work();
+      this.report();
+      return result;
+    } catch (error) {
+      throw this.failed(error);
+    }
+  }
+
+  /** As `run`, for work that yields. */
+  async *each<Item>(items: AsyncIterable<Item>): AsyncGenerator<Item> {
+    let failed = false;
+    try {
+      yield* items;
+    } catch (error) {
+      failed = true;
+      throw this.failed(error);
+    } finally {
+      if (!failed) this.report();
+    }
+  }
+
+  private failed(error: unknown): unknown {
+    this.report({ error: isError(error) ? error.code : "UNKNOWN" });
+    return locate(error, { threadId: this.threadId });
+  }
+
+  private report(failure?: { error: string }): void {
+    if (!events.hasSubscribers) return;
+    const { name: operation, threadId, roundTrips, bytesSent, bytesReceived, cache } = this;
+    const durationMs = performance.now() - this.started;
+    const event: OperationEvent = { operation, threadId, durationMs, roundTrips, bytesSent, bytesReceived, cache };
+    events.publish({ ...event, ...failure });
+  }
+}

@@ -1,0 +1,108 @@
+import type { Node } from "../delta/node.js";
+import { isError } from "../errors.js";
+import { Ancestry } from "./ancestry.js";
+import { NO_BYTES, sha1, u32 } from "./bytes.js";
+import type { Argument } from "./connection.js";
+import { Claim, fetchValues, findIn } from "./fetch.js";
+import { justAbove, listSlots } from "./list-slots.js";
+import { adopt } from "./read-checkpoint.js";
+import type { Cell, TaskCell } from "./records.js";
+import { isResolved, linksOf, resolve, valuesOf } from "./resolve.js";
+import { decodeId, encodeId, encodeNamespace } from "./slot-key.js";
+import { parseMember, type Slot, slotsOf } from "./slot.js";
+import { type Thread, torn } from "./thread.js";
+
+/** A seed (which has no task) or a write of a channel. A channel's seed comes first, then its writes, oldest first. */
+export interface HistoryItem {
+  readonly channel: string;
+  readonly taskId: string | undefined;
+  readonly node: Node;
+}
+
+export interface HistoryRequest {
+  readonly namespace: string;
+  readonly id: string | undefined;
+  readonly channels: readonly string[];
+}
+
+type Parts = [id: Buffer, members: Buffer[], held: number, entries: Buffer[], segments: Buffer[]];
+
+const ANCESTOR_PAGE = 64;
+
+/** Finds slots by id: among those at hand, else by listing downwards from the id, where its ancestors mostly are. */
+function slotFinder(
+  thread: Thread,
+  namespace: string,
+  atHand: readonly Slot[],
+): (id: string) => Promise<Slot | undefined> {
+  const known = new Map(atHand.map((slot) => [slot.id, slot]));
+  let listing: AsyncGenerator<Slot> | undefined;
+  let reached = "";
+  return async (id) => {
+    if (known.has(id)) return known.get(id);
+    if (!listing || id >= reached) listing = listSlots(thread, namespace, justAbove(id), ANCESTOR_PAGE);
+    for (let next = await listing.next(); !next.done; next = await listing.next()) {
+      reached = next.value.id;
+      if (reached <= id) return reached === id ? next.value : undefined;
+    }
+    return undefined;
+  };
+}
+
+function trailArgs(trail: readonly Slot[] | undefined): Argument[] {
+  if (!trail?.length) return [NO_BYTES, ""];
+  const members = trail.flatMap((slot) => slot.members.map((member) => member.bytes));
+  return [encodeId(trail[0].id), sha1(Buffer.concat(members)).toString("hex")];
+}
+
+async function readOnce(thread: Thread, { namespace, id, channels }: HistoryRequest): Promise<HistoryItem[]> {
+  const { codec } = thread.store;
+  const trail = thread.cache.trail?.[0]?.namespace === namespace ? thread.cache.trail : undefined;
+  const claim = new Claim(thread, trail ? "recent" : "exact");
+  const numbers = (): number[] => [...new Set(channels)].flatMap((name) => thread.cache.layout?.numberOf(name) ?? []);
+  const answer = await thread.call<Parts>("read-ancestors", () => [
+    ...claim.args(),
+    encodeNamespace(namespace),
+    id === undefined ? NO_BYTES : encodeId(id),
+    Buffer.concat(numbers().map(u32)),
+    ...trailArgs(trail),
+  ]);
+  // A name that the thread has never seen has no value and no writes.
+  const asked = channels.filter((name) => answer?.layout.numberOf(name) !== undefined);
+  if (!answer || answer.parts[0].length === 0 || asked.length === 0) return [];
+  const [start, members, held, entries, segments] = answer.parts;
+  const received = await claim.receive(answer, entries, segments);
+  const walked = [...slotsOf(members.map(parseMember), answer.layout), ...(held ? trail! : [])];
+  thread.cache.trail = walked;
+
+  const slotOf = slotFinder(thread, namespace, walked);
+  const ancestry = new Ancestry(asked, (await slotOf(decodeId(start)))?.checkpoint?.parentId);
+  const atHand = new Map(walked.map((slot) => [slot.id, slot]));
+  while (ancestry.next !== undefined) ancestry.visit(atHand.get(ancestry.next) ?? (await slotOf(ancestry.next)));
+  const seedOf = (seed: Cell | undefined): TaskCell[] => (seed ? [{ ...seed, taskId: undefined }] : []);
+  const cells = [...ancestry.histories().values()].flatMap(({ seed, writes }) => [...seedOf(seed), ...writes]);
+
+  const links = linksOf(cells);
+  const inSegments = findIn([...thread.cache.segments.values()]);
+  const result = await resolve(links, (link) => received(link) ?? inSegments(link), thread.cache, codec);
+  const resolved = isResolved(result) ? result : await fetchValues(thread, links);
+  if (!resolved) throw torn();
+  adopt(thread, namespace, cells, resolved, isResolved(result) ? answer.era : -1);
+  const nodes = await valuesOf(cells, resolved, codec);
+  return cells.map(({ channel, taskId }, i) => ({ channel, taskId, node: nodes[i] }));
+}
+
+/**
+ * What some channels of a checkpoint are rebuilt from. One script call gives it all, unless the ancestors are packed;
+ * then their segments are fetched in turn, and a prune in between means starting again.
+ */
+export async function readHistory(thread: Thread, request: HistoryRequest): Promise<HistoryItem[]> {
+  for (;;) {
+    const epoch = thread.cache.state?.epoch;
+    try {
+      return await readOnce(thread, request);
+    } catch (error) {
+      if (!isError(error, "ANCESTOR_MISSING", "DATA_DAMAGED") || thread.cache.state?.epoch === epoch) throw error;
+    }
+  }
+}

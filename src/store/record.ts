@@ -1,0 +1,100 @@
+import { crc32 } from "node:zlib";
+import { pack, unpack, type Wire } from "../codec/wire.js";
+import { damaged } from "../errors.js";
+import { Cursor, NO_BYTES, pushVarint, randomView } from "./bytes.js";
+import { type Link, pushLink, readLink } from "./entry.js";
+import type { Layout, LayoutDraft } from "./layout.js";
+import {
+  checkpointFromWire,
+  checkpointToWire,
+  historyFromWire,
+  historyToWire,
+  writesFromWire,
+  writesToWire,
+} from "./record-body.js";
+import type { StoredRecord } from "./records.js";
+import { decodeId, encodeId } from "./slot-key.js";
+
+/**
+ * A record is: stamp (4 bytes, given by Redis), length, checksum (4), nonce (4), kind (1), its links with their
+ * channels; for a checkpoint, its parent and the channels that have a value; and then MessagePack, which Lua never reads.
+ */
+const KINDS = { checkpoint: 1, writes: 2, history: 3 };
+
+function bodyOf(record: StoredRecord, layout: LayoutDraft): Wire {
+  if (record.kind === "checkpoint") return checkpointToWire(record, layout);
+  return record.kind === "writes" ? writesToWire(record, layout) : historyToWire(record, layout);
+}
+
+/** A record without its stamp. The checksum covers the slot's `key` too. `place` gives a link its stored form. */
+export function encodeRecord(
+  key: Buffer,
+  record: StoredRecord,
+  layout: LayoutDraft,
+  place: (link: Link) => Link,
+): Buffer {
+  const head = [...randomView(4), KINDS[record.kind]];
+  pushVarint(
+    head,
+    record.cells.reduce((count, cell) => count + cell.links.length, 0),
+  );
+  for (const cell of record.cells) {
+    for (const link of cell.links) {
+      pushLink(head, place(link));
+      pushVarint(head, layout.name(cell.channel));
+    }
+  }
+  if (record.kind === "checkpoint") {
+    const parent = record.parentId === undefined ? NO_BYTES : encodeId(record.parentId);
+    pushVarint(head, parent.length);
+    for (const byte of parent) head.push(byte);
+    pushVarint(head, record.cells.length);
+    for (const cell of record.cells) pushVarint(head, layout.name(cell.channel));
+  }
+  const body = pack(bodyOf(record, layout));
+  const lead: number[] = [];
+  pushVarint(lead, 4 + head.length + body.length);
+  const bytes = Buffer.concat([Buffer.from([...lead, 0, 0, 0, 0, ...head]), body]);
+  bytes.writeUInt32BE(crc32(bytes.subarray(lead.length + 4), crc32(key)), lead.length);
+  return bytes;
+}
+
+/** A record as it stands in a slot, its checksum checked. */
+export interface RawRecord {
+  readonly stamp: number;
+  /** With the stamp. */
+  readonly bytes: Buffer;
+  readonly kindAt: number;
+}
+
+export function readRawRecord(cursor: Cursor, keyChecksum: number): RawRecord {
+  const start = cursor.at;
+  const stamp = cursor.i32();
+  const length = cursor.varint();
+  const checksum = cursor.i32();
+  const kindAt = cursor.at - start + 4;
+  if (length < 9 || (crc32(cursor.take(length - 4), keyChecksum) | 0) !== checksum) {
+    throw damaged("a record fails its checksum");
+  }
+  return { stamp, bytes: cursor.bytes.subarray(start, cursor.at), kindAt };
+}
+
+export function decodeRecord({ stamp, bytes, kindAt }: RawRecord, layout: Layout): StoredRecord {
+  const cursor = new Cursor(bytes, kindAt);
+  const kind = cursor.byte();
+  const links: Link[] = [];
+  for (let count = cursor.varint(); count > 0; count--) {
+    links.push(readLink(cursor, stamp));
+    cursor.varint();
+  }
+  let taken = 0;
+  const take = (count: number): Link[] => links.slice(taken, (taken += count));
+  if (kind === KINDS.writes) return writesFromWire(unpack(bytes, cursor.at), layout, take);
+  if (kind === KINDS.history) return historyFromWire(unpack(bytes, cursor.at), layout, take);
+  if (kind !== KINDS.checkpoint) throw damaged("a record is of an unknown kind");
+  const parent = cursor.take(cursor.varint());
+  const channels: string[] = [];
+  for (let count = cursor.varint(); count > 0; count--) channels.push(layout.nameOf(cursor.varint()));
+  const head = { parentId: parent.length > 0 ? decodeId(parent) : undefined, channels };
+  return checkpointFromWire(unpack(bytes, cursor.at), head, layout, take);
+}

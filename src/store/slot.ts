@@ -1,0 +1,96 @@
+import { crc32 } from "node:zlib";
+import { compareWritesSortKeys, type WritesSortKey } from "@langchain/langgraph-checkpoint";
+import { damaged } from "../errors.js";
+import { Cursor } from "./bytes.js";
+import type { Link } from "./entry.js";
+import type { Layout } from "./layout.js";
+import { decodeRecord, type RawRecord, readRawRecord } from "./record.js";
+import type { CheckpointRecord, HistoryRecord, StoredRecord, TaskCell, WritesRecord } from "./records.js";
+import { type Address, addressName, readAddress } from "./slot-key.js";
+
+/** A member of the index: a slot's key, some of its records, and the length of the two (2 bytes, modulo 65536). */
+export interface Member extends Address {
+  readonly bytes: Buffer;
+  readonly key: Buffer;
+  readonly records: readonly RawRecord[];
+}
+
+export function parseMember(bytes: Buffer): Member {
+  const end = bytes.length - 2;
+  if (end < 0 || bytes.readUInt16BE(end) !== end % 65536) throw damaged("a record is cut short");
+  const cursor = new Cursor(bytes, 0, end);
+  const { namespace, id } = readAddress(cursor);
+  const key = bytes.subarray(0, cursor.at);
+  const keyChecksum = crc32(key);
+  const records: RawRecord[] = [];
+  do records.push(readRawRecord(cursor, keyChecksum));
+  while (cursor.at < end);
+  return { namespace, id, bytes, key, records };
+}
+
+/** `records` have their stamps. */
+export function encodeMember(key: Buffer, records: readonly Buffer[]): Buffer {
+  const bytes = Buffer.concat([key, ...records, Buffer.alloc(2)]);
+  bytes.writeUInt16BE((bytes.length - 2) % 65536, bytes.length - 2);
+  return bytes;
+}
+
+export interface PendingCell extends TaskCell {
+  readonly taskId: string;
+}
+
+/** For one task and index the first ordinary write stays, and the last of an error, interrupt or resume. */
+function pendingWrites(records: readonly WritesRecord[]): PendingCell[] {
+  const chosen = new Map<string, [WritesSortKey, PendingCell]>();
+  for (const { taskId, taskPath, cells } of records) {
+    for (const { index, channel, links, piece } of cells) {
+      const name = `${index}:${taskId}`;
+      if (index < 0 || !chosen.has(name))
+        chosen.set(name, [[taskPath, taskId, index], { taskId, channel, links, piece }]);
+    }
+  }
+  return [...chosen.values()].toSorted((a, b) => compareWritesSortKeys(a[0], b[0])).map(([, cell]) => cell);
+}
+
+/** All that is stored about one checkpoint. Records are only ever added; what they add up to is settled here. */
+export class Slot implements Address {
+  readonly namespace: string;
+  readonly id: string;
+  /** Oldest first. */
+  readonly records: readonly StoredRecord[];
+  /** Pending writes can arrive before their checkpoint, or without it. */
+  readonly checkpoint: CheckpointRecord | undefined;
+  readonly history: HistoryRecord | undefined;
+  readonly writes: readonly PendingCell[];
+
+  constructor(
+    readonly members: readonly Member[],
+    layout: Layout,
+  ) {
+    this.namespace = members[0].namespace;
+    this.id = members[0].id;
+    const raw =
+      members.length === 1
+        ? members[0].records
+        : members.flatMap((member) => member.records).toSorted((a, b) => a.stamp - b.stamp);
+    this.records = raw.map((record) => decodeRecord(record, layout));
+    this.checkpoint = this.records.findLast((record) => record.kind === "checkpoint");
+    this.history = this.records.findLast((record) => record.kind === "history");
+    this.writes = pendingWrites(this.records.filter((record) => record.kind === "writes"));
+  }
+
+  /** What any of its records links to. */
+  links(): Link[] {
+    return this.records.flatMap((record) => record.cells.flatMap((cell) => cell.links));
+  }
+}
+
+/** The slots that `members` make up, in the order in which they first appear. */
+export function slotsOf(members: Iterable<Member>, layout: Layout): Slot[] {
+  const groups = new Map<string, Member[]>();
+  for (const member of members) {
+    const name = addressName(member);
+    if (!groups.get(name)?.push(member)) groups.set(name, [member]);
+  }
+  return [...groups.values()].map((group) => new Slot(group, layout));
+}

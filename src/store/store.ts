@@ -1,0 +1,55 @@
+import { LRUCache } from "lru-cache";
+import type { Codec } from "../codec/codec.js";
+import type { Connection } from "./connection.js";
+import { Operation } from "./operation.js";
+import { ThreadCache } from "./thread-cache.js";
+import { type StoreSettings, type Surroundings, Thread, USUAL_STREAMS } from "./thread.js";
+
+/** What the threads under one prefix share: the connection, the codec and the cache. */
+export class Store implements Surroundings {
+  /** Threads of one application mostly have the same streams, so the last seen are the best guess for the next. */
+  likelyStreams = USUAL_STREAMS;
+  private readonly caches: LRUCache<string, ThreadCache> | undefined;
+
+  constructor(
+    readonly connection: Connection,
+    readonly codec: Codec,
+    readonly settings: StoreSettings,
+  ) {
+    this.caches = settings.cacheBytes > 0 ? new LRUCache({ maxSize: settings.cacheBytes }) : undefined;
+  }
+
+  operation(name: string, threadId?: string, { paged = false } = {}): Operation {
+    return new Operation(name, threadId, this.settings.timeoutMs, paged);
+  }
+
+  /** A thread, with whatever this process remembers of it. */
+  thread(id: string, operation: Operation, held?: ThreadCache): Thread {
+    const cache = held ?? this.caches?.get(id);
+    operation.cache = !this.caches ? "off" : cache ? "hit" : "miss";
+    return new Thread(this, id, operation, cache ?? new ThreadCache());
+  }
+
+  /** A thread with a cache of its own, for work that must see only what Redis has, and not crowd out others. */
+  coldThread(id: string, operation: Operation): Thread {
+    return new Thread(this, id, operation, new ThreadCache());
+  }
+
+  /** Keeps what an operation has learnt about its thread, within the cache's bound. */
+  remember({ id, cache }: Thread): void {
+    if (!this.caches) return;
+    cache.shrinkTo(this.settings.cacheBytes / 4);
+    // The LRU takes a new size only with a new value.
+    this.caches.delete(id);
+    this.caches.set(id, cache, { size: cache.bytes + 2 * id.length });
+  }
+
+  forget(id: string): void {
+    this.caches?.delete(id);
+  }
+
+  close(): void {
+    this.caches?.clear();
+    this.connection.close();
+  }
+}

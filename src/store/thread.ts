@@ -1,0 +1,125 @@
+import { damaged, RedisDeltaError } from "../errors.js";
+import type { Codec } from "../codec/codec.js";
+import type { Argument, Connection, ScriptName } from "./connection.js";
+import { ThreadKeys } from "./keys.js";
+import { Layout, streamsTag } from "./layout.js";
+import type { Operation } from "./operation.js";
+import type { ThreadCache, ThreadState } from "./thread-cache.js";
+
+export interface StoreSettings {
+  readonly prefix: string;
+  readonly timeoutMs: number;
+  /** The default idle lifetime in ms, or 0. */
+  readonly ttlMs: number;
+  readonly refreshOnRead: boolean;
+  /** 0 turns the cache off. */
+  readonly cacheBytes: number;
+  /** Puts threads together under other keys, to be published once complete. */
+  readonly stage?: string | undefined;
+}
+
+/** What a thread needs of its store. */
+export interface Surroundings {
+  readonly connection: Connection;
+  readonly codec: Codec;
+  readonly settings: StoreSettings;
+  likelyStreams: readonly string[];
+}
+
+/** A script's reply, for a thread that exists. */
+export interface Answer<Parts = unknown[]> {
+  readonly status: string;
+  readonly state: ThreadState;
+  readonly layout: Layout;
+  /** The cache's era as of this reply. */
+  readonly era: number;
+  readonly parts: Parts;
+}
+
+export type Reply = [status: Buffer, ...parts: unknown[]];
+
+/** The streams of most threads, in the order in which they come about. */
+export const USUAL_STREAMS: readonly string[] = ["__start__", "messages"];
+
+export function torn(): RedisDeltaError {
+  const problem = "Some of the thread's keys are gone from Redis, most likely evicted";
+  const next = "Set maxmemory-policy to noeviction; deleteThread() removes what is left.";
+  return new RedisDeltaError("THREAD_TORN", `${problem}. ${next}`);
+}
+
+export function formatTooNew(format: string): RedisDeltaError {
+  const problem = `The thread is stored in format ${format}, and this version reads format 1`;
+  return new RedisDeltaError("FORMAT_TOO_NEW", `${problem}. Upgrade langgraph-redis-delta.`);
+}
+
+export function lockLost(): RedisDeltaError {
+  const problem = "The lease on the thread ran out or was released, so another holder may have it; nothing was written";
+  return new RedisDeltaError("LOCK_LOST", `${problem}. Take the lock again and repeat the turn.`);
+}
+
+/** The status of a reply, unless it is one that no caller can go on from. */
+export function statusOf(reply: Reply): string {
+  const status = reply[0].toString();
+  if (status === "torn") throw torn();
+  if (status === "damaged") throw damaged(String(reply[1]));
+  if (status === "newer") throw formatTooNew(String(reply[1]));
+  if (status === "unlocked") throw lockLost();
+  return status;
+}
+
+/** One operation's view of one thread. */
+export class Thread {
+  readonly keys: ThreadKeys;
+
+  constructor(
+    readonly store: Surroundings,
+    readonly id: string,
+    readonly operation: Operation,
+    public cache: ThreadCache,
+  ) {
+    this.keys = new ThreadKeys(store.settings.prefix, id, store.settings.stage);
+  }
+
+  async send(
+    script: ScriptName,
+    streams: readonly string[],
+    args: readonly Argument[],
+    replicate = false,
+  ): Promise<Reply> {
+    const call = { script, keys: this.keys.all(streams), args, replicate };
+    return (await this.store.connection.run(this.operation, call)) as Reply;
+  }
+
+  /**
+   * Runs a script that follows lua/lib/thread.lua, again if the thread's streams were not as guessed. Resolves to
+   * nothing when there is no such thread.
+   */
+  async call<Parts>(
+    script: ScriptName,
+    args: () => readonly Argument[],
+    replicate = false,
+  ): Promise<Answer<Parts> | undefined> {
+    for (;;) {
+      const known = this.cache.layout;
+      const guess = known?.streams ?? this.store.likelyStreams;
+      // With neither meta nor index left, a stream is the only sign that the thread is torn, not new.
+      const streams = known ? guess : [...new Set([...guess, ...USUAL_STREAMS])];
+      const head = [known?.tag ?? "", known?.streamsTag ?? streamsTag(guess)];
+      const reply = await this.send(script, streams, [...head, ...args()], replicate);
+      const status = statusOf(reply);
+      if (status === "absent") return void this.cache.observeAbsence();
+      const answer = this.observe<Parts>(reply, known);
+      if (status !== "layout") return answer;
+    }
+  }
+
+  /** Reads the state and layout that lead a reply. `known` is the layout that the call was made with. */
+  observe<Parts>(reply: Reply, known: Layout | undefined, stampBefore?: string): Answer<Parts> {
+    const [status, json, text, ...parts] = reply;
+    const state = JSON.parse(String(json)) as ThreadState;
+    const layout = known?.tag === state.layout ? known : Layout.parse(String(text), state.layout);
+    this.cache.observe(state, layout, stampBefore);
+    this.store.likelyStreams = layout.streams;
+    return { status: status.toString(), state, layout, era: this.cache.era, parts: parts as Parts };
+  }
+}

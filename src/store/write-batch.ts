@@ -1,0 +1,103 @@
+import { ancestorMissing } from "./ancestry.js";
+import { randomToken } from "./bytes.js";
+import { encodeLinks } from "./entry.js";
+import type { Layout } from "./layout.js";
+import { type Change, isLarge, Plan } from "./plan.js";
+import { readCheckpoint } from "./read-checkpoint.js";
+import { readHistory } from "./read-history.js";
+import { addressName } from "./slot-key.js";
+import type { ThreadState } from "./thread-cache.js";
+import { type Reply, statusOf, type Thread } from "./thread.js";
+
+/** After this many refusals, a batch is sent without links, which cannot be refused for them. */
+const MAX_LINKED_ATTEMPTS = 3;
+
+/** Reads what the changes will build on, for a process that has not just read it: storage stays linear without a cache. */
+async function prime(thread: Thread, changes: readonly Change[]): Promise<void> {
+  const wanted = new Map<string, [string, string | undefined]>([["", ["", undefined]]]);
+  for (const change of changes) {
+    const id = change.kind === "checkpoint" ? change.header.parentId : change.id;
+    if (change.namespace !== "") wanted.set(`${change.namespace} newest`, [change.namespace, undefined]);
+    if (id !== undefined) wanted.set(addressName({ namespace: change.namespace, id }), [change.namespace, id]);
+  }
+  const read = new Set<string>();
+  for (const [name, [namespace, id]] of wanted) {
+    const loaded = read.has(name) ? undefined : await readCheckpoint(thread, namespace, id);
+    if (!thread.cache.layout) break;
+    if (!loaded) continue;
+    read.add(addressName(loaded.slot));
+    const channels = loaded.checkpoint.replayed;
+    if (channels.length > 0) await readHistory(thread, { namespace, id: loaded.slot.id, channels });
+  }
+  thread.cache.primed = true;
+}
+
+function accept(thread: Thread, plan: Plan, reply: Reply, layout: Layout): ThreadState {
+  const { cache } = thread;
+  const [, json, , base, stampBefore] = reply as [Buffer, Buffer, Buffer, number, Buffer];
+  const state = JSON.parse(json.toString()) as ThreadState;
+  // A repeated batch may find a later layout than its own; the next call is told about that one.
+  cache.observe(state, layout, stampBefore.toString());
+  thread.store.likelyStreams = layout.streams;
+  // Nor does it learn whether what it stored has been pruned since.
+  const era = stampBefore.length > 0 || !plan.base ? cache.era : -1;
+  for (const link of plan.links) link.era = era;
+  for (const { stored, bytes } of plan.entries) {
+    stored.seq = base - stored.seq;
+    stored.era = era;
+    if (cache.catalog === plan.catalog) cache.keep(stored, bytes);
+  }
+  return state;
+}
+
+async function send(thread: Thread, plan: Plan, lockToken: string): Promise<[Reply, Layout]> {
+  const { cache, store } = thread;
+  const { layout, entries, records } = plan.finish();
+  const trusted = [...plan.links].every((link) => link.era === cache.era) ? cache.state?.stamp : undefined;
+  const args = [
+    plan.base?.tag ?? "",
+    layout.streamsTag,
+    randomToken(),
+    trusted ?? "",
+    lockToken,
+    store.settings.ttlMs,
+    layout === plan.base ? "" : layout.text,
+    layout.tag,
+    encodeLinks(plan.links),
+    entries,
+    records,
+  ];
+  return [await thread.send("write", layout.streams, args, true), layout];
+}
+
+/** Stores changes atomically, in one round trip unless Redis no longer has what this process remembers. */
+export async function writeBatch(thread: Thread, changes: readonly Change[], lockToken: string): Promise<ThreadState> {
+  const hasLarge = changes.some((change) => change.values.some((value) => isLarge(value.node)));
+  for (let refusals = 0; ;) {
+    if (hasLarge && !thread.cache.primed && refusals < MAX_LINKED_ATTEMPTS) await prime(thread, changes);
+    const plan = new Plan(thread.cache, thread.store.codec);
+    let accepted = false;
+    try {
+      for (const change of changes) await plan.add(change);
+      const [reply, layout] = await send(thread, plan, lockToken);
+      const status = statusOf(reply);
+      accepted = status === "ok";
+      if (accepted) return accept(thread, plan, reply, layout);
+      if (status === "layout") thread.observe(reply, undefined);
+      else if (status === "absent") thread.cache.observeAbsence();
+      else if (status === "orphan") throw orphaned(changes);
+      else {
+        thread.cache.forget();
+        refusals++;
+      }
+    } finally {
+      if (!accepted) plan.abandon();
+    }
+  }
+}
+
+function orphaned(changes: readonly Change[]): Error {
+  const headers = changes.flatMap((change) => (change.kind === "checkpoint" ? [change.header] : []));
+  const header = headers.find(({ replayed }) => replayed.length > 0)!;
+  return ancestorMissing(header.parentId ?? "", header.replayed[0]);
+}

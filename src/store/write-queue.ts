@@ -1,0 +1,131 @@
+import { sizeOf } from "../delta/node.js";
+import { isError } from "../errors.js";
+import type { Operation } from "./operation.js";
+import type { Change } from "./plan.js";
+import type { Store } from "./store.js";
+import type { ThreadCache, ThreadState } from "./thread-cache.js";
+import { Thread } from "./thread.js";
+import { writeBatch } from "./write-batch.js";
+
+export interface Write {
+  readonly change: Change;
+  readonly operation: Operation;
+  readonly lockToken: string;
+  /** Settles once a serde has finished capturing the change's values. */
+  readonly captured: Promise<unknown> | undefined;
+}
+
+interface Waiting extends Write {
+  /** Whether it must be sent by itself, because it may be why a batch failed. */
+  alone: boolean;
+  resolve(): void;
+  reject(error: unknown): void;
+}
+
+const MAX_BATCH_CHANGES = 256;
+const MAX_BATCH_BYTES = 32 * 1024 * 1024;
+
+/** Resolves once everything that LangGraph does without waiting for I/O is done. */
+const lull = (): Promise<void> => new Promise((resolve) => process.nextTick(resolve));
+
+/** The writes of one thread, sent in order. Those that pile up while one batch is under way share the next round trip. */
+class Lane {
+  readonly waiting: Waiting[] = [];
+  drained: Promise<void> = Promise.resolve();
+
+  constructor(public cache: ThreadCache) {}
+
+  async takeBatch(): Promise<Waiting[]> {
+    const batch: Waiting[] = [];
+    for (let bytes = 0; this.waiting.length > 0 && batch.length < MAX_BATCH_CHANGES && bytes < MAX_BATCH_BYTES;) {
+      const [first] = batch;
+      const [next] = this.waiting;
+      if (first && (first.alone || next.alone || next.lockToken !== first.lockToken)) break;
+      this.waiting.shift();
+      try {
+        if (next.captured) await next.captured;
+        bytes += next.change.values.reduce((sum, value) => sum + sizeOf(value.node), 0);
+        batch.push(next);
+      } catch (error) {
+        next.reject(error);
+      }
+    }
+    return batch;
+  }
+
+  /** Rejects the writes that `error` is about, and queues the others again. */
+  fail(batch: readonly Waiting[], error: unknown): void {
+    const aboutOne = isError(error, "ANCESTOR_MISSING", "SERDE_FAILED") && batch.length > 1;
+    // A batch has the deadline of its first write.
+    const late = isError(error, "TIMEOUT", "NOT_REPLICATED");
+    const again = aboutOne
+      ? batch
+      : late
+        ? batch.slice(1).filter((write) => write.operation.deadline() > performance.now() + 1)
+        : [];
+    for (const write of batch) {
+      if (again.includes(write)) write.alone ||= aboutOne;
+      else write.reject(error);
+    }
+    this.waiting.unshift(...again);
+  }
+}
+
+export class WriteQueue {
+  private readonly lanes = new Map<string, Lane>();
+
+  constructor(
+    private readonly store: Store,
+    /** Told after each batch how many checkpoints it held. */
+    private readonly onWritten: (threadId: string, state: ThreadState, checkpoints: number) => void = () => {},
+  ) {}
+
+  /** The thread, with the cache that its writes under way are using. */
+  thread(id: string, operation: Operation): Thread {
+    return this.store.thread(id, operation, this.lanes.get(id)?.cache);
+  }
+
+  write(thread: Thread, write: Write): Promise<void> {
+    return new Promise((resolve, reject) => {
+      // It may fail long before its turn comes, and is reported then.
+      write.captured?.catch(() => {});
+      const running = this.lanes.get(thread.id);
+      const lane = running ?? new Lane(thread.cache);
+      lane.waiting.push({ ...write, alone: false, resolve, reject });
+      if (running) return;
+      this.lanes.set(thread.id, lane);
+      lane.drained = this.drain(thread.id, lane);
+    });
+  }
+
+  /** Resolves once the writes made so far, to one thread or to all, have ended. */
+  async drained(threadId?: string): Promise<void> {
+    const lanes = threadId === undefined ? [...this.lanes.values()] : [this.lanes.get(threadId)];
+    await Promise.all(lanes.map(async (lane) => lane?.drained));
+  }
+
+  private async drain(id: string, lane: Lane): Promise<void> {
+    // A step's pending writes are followed at once by its checkpoint. A checkpoint is followed by the next node's work.
+    if (lane.waiting[0].change.kind === "writes") await lull();
+    while (lane.waiting.length > 0) {
+      const batch = await lane.takeBatch();
+      if (batch.length > 0) await this.send(id, lane, batch);
+      if (lane.waiting.length > 0) await lull();
+    }
+    this.lanes.delete(id);
+  }
+
+  private async send(id: string, lane: Lane, batch: readonly Waiting[]): Promise<void> {
+    const thread = new Thread(this.store, id, batch[0].operation, lane.cache);
+    try {
+      const changes = batch.map((write) => write.change);
+      const state = await writeBatch(thread, changes, batch[0].lockToken);
+      for (const write of batch) write.resolve();
+      this.onWritten(id, state, changes.filter((change) => change.kind === "checkpoint").length);
+    } catch (error) {
+      lane.fail(batch, error);
+    }
+    lane.cache = thread.cache;
+    this.store.remember(thread);
+  }
+}
