@@ -7,7 +7,7 @@ import { useRedis } from "../support/use-redis.js";
 import { watchOperations } from "../support/watch-operations.js";
 import { deltaChannelSuite } from "./delta-channel-suite.js";
 import { diffChannelSuite } from "./diff-channel-suite.js";
-import { chat, delta, diff, diffMessages, echo, historyValues, plain, range } from "./graphs.js";
+import { chat, delta, diff, diffMessages, echo, historyOf, historyValues, plain, range } from "./graphs.js";
 import { stateGraph, thread, valuesOf } from "./graphs.js";
 import { switchingSuite } from "./switching-suite.js";
 
@@ -130,14 +130,28 @@ describe("getDeltaChannelHistory", () => {
     expect((await load(saver)).histories.a.writes[0][2]).toHaveLength(1);
   });
 
-  test("throws when an ancestor is missing", async () => {
-    const [source, saver] = [new MemorySaver(), redis.saver()];
+  const missing = { code: "ANCESTOR_MISSING", threadId: "t" };
+
+  test("throws when an ancestor has been lost", async () => {
+    const open = newStore();
+    for (const i of range(3)) await echo(delta(), open()).invoke({ log: [i] }, thread());
+    const history = await historyOf(echo(delta(), open()));
+    const lost = Buffer.from(history[4].config.configurable.checkpoint_id.replaceAll("-", ""), "hex");
+    const index = `${open.prefix}:{t}:index`;
+    const members = await redis.client.zrangeBuffer(index, 0, -1);
+    const slot = members.filter((member) => member.subarray(2, 18).equals(lost));
+    expect(await redis.client.zrem(index, ...slot)).toBeGreaterThan(0);
+    const asked = { config: history[0].config, channels: ["log"] };
+    await expect(open().getDeltaChannelHistory(asked)).rejects.toMatchObject(missing);
+    await expect(valuesOf(echo(delta(), open()))).rejects.toMatchObject(missing);
+  });
+
+  test("a checkpoint is refused when the ancestors that it is rebuilt from are not there", async () => {
+    const source = new MemorySaver();
     for (const i of range(2)) await echo(delta(), source).invoke({ log: [i] }, thread());
     const { parentConfig, checkpoint, metadata } = await source.getTuple(thread());
-    const config = await saver.put(parentConfig, checkpoint, metadata, checkpoint.channel_versions);
-    const missing = { code: "ANCESTOR_MISSING", threadId: "t" };
-    await expect(saver.getDeltaChannelHistory({ config, channels: ["log"] })).rejects.toMatchObject(missing);
-    await expect(valuesOf(echo(delta(), saver))).rejects.toMatchObject(missing);
+    const put = redis.saver().put(parentConfig, checkpoint, metadata, checkpoint.channel_versions);
+    await expect(put).rejects.toMatchObject(missing);
   });
 });
 
