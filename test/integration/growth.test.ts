@@ -74,10 +74,7 @@ const WORKLOADS = {
   "a sliding window": {
     graph: (checkpointer) =>
       oneNode(MessagesAnnotation, (state) => ({
-        messages: [
-          ...state.messages.slice(0, -29).map(({ id }) => new RemoveMessage({ id })),
-          ...reply(state).messages,
-        ],
+        messages: [...state.messages.slice(0, -9).map(({ id }) => new RemoveMessage({ id })), ...reply(state).messages],
       })).compile({ checkpointer }),
   },
 };

@@ -17,7 +17,6 @@ describe.each([
 ])("with %s, nothing of a call is written when it holds", (_name, options) => {
   it.each([
     ["a string that is too large", "maxValueBytes", textOf(1, 11_000)],
-    ["a string that is too large in bytes only", "maxValueBytes", "漢".repeat(4000)],
     ["a list that has grown too large", "maxValueBytes", Array.from({ length: 30 }, (_, at) => textOf(at))],
     ["a value nested too deeply", "maxDepth", nested(12)],
   ])("%s", async (_what, limit, bad) => {

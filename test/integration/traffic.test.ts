@@ -16,13 +16,13 @@ async function measure(work: () => Promise<unknown>) {
 }
 
 describe("in steady state", () => {
-  it("each call of a turn is one round trip", async () => {
+  it("each call of a turn is one round trip, or shares one", async () => {
     const saver = store.saver();
     await chat(saver, 0, 5);
-    const { operations, server } = await measure(() => chat(saver, 5, 15));
+    const { operations, roundTrips, server } = await measure(() => chat(saver, 5, 15));
     expect(new Set(operations.map(({ operation }) => operation))).toEqual(new Set(["getTuple", "put", "putWrites"]));
-    expect(operations.filter(({ roundTrips, threadId }) => roundTrips !== 1 || threadId !== "t")).toEqual([]);
-    expect(server.scripts).toBe(operations.length);
+    expect(operations.filter((call) => call.roundTrips > 1 || call.threadId !== "t")).toEqual([]);
+    expect(server.scripts).toBe(roundTrips);
   });
 
   it("a late turn moves no more than an early one", async () => {

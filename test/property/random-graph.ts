@@ -23,6 +23,7 @@ export function randomGraph(seed: string, action: number | string, declared?: ob
     const here = [seed, ...place(config), state.worker];
     const random = seededRandom(...here, action, state.messages.length);
     const ask = (probability) => (seededRandom(...here).chance(probability) ? interrupt(someText(random)) : "");
+    if (random.chance(0.35)) mutateInPlace(random, state);
     return run(state, random, ask);
   };
   const additive = (random: Random) => ({ ...additiveUpdate(random), ...(declared && declaredUpdate(random)) });
@@ -64,7 +65,6 @@ export function randomGraph(seed: string, action: number | string, declared?: ob
   });
   const act = node((state, random) => {
     if (random.chance(0.04)) throw new Error(PLANNED_FAILURE);
-    if (random.chance(0.3)) mutateInPlace(random, state);
     return { ...soleUpdate(random, state), ...(declared && declaredUpdate(random, state)), fuel: state.fuel - 1 };
   });
   const route = node((state, random) => {

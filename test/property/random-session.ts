@@ -37,9 +37,7 @@ export class RandomSession {
     const caches = [{}, {}, { cache: { maxBytes: this.random.pick([2000, 20_000]) } }, { cache: false }];
     this.#savers = caches.map((cache) => connect({ ...this.#options, ...cache }));
     const channels = this.#channels();
-    this.ledger = new Ledger((name, stored) =>
-      name.includes("Diff") ? declaredValue(channels, name, stored) : stored,
-    );
+    this.ledger = new Ledger((name, chain) => channels[name].fromCheckpoint(chain).get());
     if (this.#options.serde) this.trace.push("encrypted");
   }
 
@@ -176,8 +174,6 @@ export class RandomSession {
 }
 
 const sameId = (a, b) => a.configurable.checkpoint_id === b.configurable.checkpoint_id;
-
-const declaredValue = (channels, name: string, stored: unknown) => channels[name].fromCheckpoint(stored).get();
 
 /** Only a paused subgraph is part of a checkpoint's state: pruning may remove a finished one. */
 function comparableState({ values, next, tasks }) {

@@ -10,8 +10,8 @@ export class Ledger {
   readonly #running = new Set<Promise<unknown>>();
   #started = 0;
 
-  /** @param rebuild Turns what the saver returns for a channel into its value. */
-  constructor(private readonly rebuild: (channel: string, stored: unknown) => unknown) {}
+  /** @param replay Turns a `DiffChannel`'s chain into its value. */
+  constructor(private readonly replay: (channel: string, chain: unknown) => unknown) {}
 
   /** Runs something that changes the thread. */
   async change<T>(work: Promise<T>): Promise<T> {
@@ -54,11 +54,16 @@ export class Ledger {
       .sort((a, b) => (a.configurable.checkpoint_id < b.configurable.checkpoint_id ? 1 : -1));
   }
 
+  /** Chains come from reads, and go back to `put` as they are when a checkpoint is copied. */
+  withoutChains(checkpoint) {
+    const values = Object.entries<any>(checkpoint.channel_values);
+    const replayed = values.map(([name, value]) => [name, value?.deltas ? this.replay(name, value) : value]);
+    return { ...checkpoint, channel_values: Object.fromEntries(replayed) };
+  }
+
   expectTuple(actual, expected, where: string) {
-    const values = Object.entries(actual?.checkpoint.channel_values ?? {});
-    const channel_values = Object.fromEntries(values.map(([name, stored]) => [name, this.rebuild(name, stored)]));
-    const rebuilt = actual && { ...actual, checkpoint: { ...actual.checkpoint, channel_values } };
-    expectSame(comparableTuple(rebuilt), comparableTuple(expected), where);
+    const replayed = actual && { ...actual, checkpoint: this.withoutChains(actual.checkpoint) };
+    expectSame(comparableTuple(replayed), comparableTuple(expected), where);
   }
 }
 
@@ -82,7 +87,8 @@ export class TeeSaver extends BaseCheckpointSaver {
 
   async put(config, checkpoint, metadata, newVersions) {
     const stored = this.subject.put(config, checkpoint, metadata, newVersions);
-    return (await this.ledger.change(Promise.all([stored, this.ledger.memory.put(config, checkpoint, metadata)])))[0];
+    const shadowed = this.ledger.memory.put(config, this.ledger.withoutChains(checkpoint), metadata);
+    return (await this.ledger.change(Promise.all([stored, shadowed])))[0];
   }
 
   async putWrites(...args: Parameters<MemorySaver["putWrites"]>) {
