@@ -145,7 +145,7 @@ async function processes(runner: Runner): Promise<void> {
   ] as const;
   for (const [saver, processes] of runs) {
     const describe = (url: string) => ({ ...load(results.plan, url, 3), processes });
-    const rate = await runner.run("processes", saver, `${processes} processes`, describe);
+    const rate = await runner.run("processes", saver, `processes (${processes})`, describe);
     if (rate) results.processes.push({ saver, processes, ...rate });
   }
 }

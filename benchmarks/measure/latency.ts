@@ -86,7 +86,10 @@ async function timeReads({ job, store }: Bench, conversation: Conversation, grap
     return time(() => conversation.read(cold));
   };
   const readHistory = async () => {
-    for await (const snapshot of graph.getStateHistory(conversation.config, { limit: HISTORY_PAGE })) void snapshot;
+    const page = [];
+    for await (const snapshot of graph.getStateHistory(conversation.config, { limit: HISTORY_PAGE }))
+      page.push(snapshot);
+    return page;
   };
 
   await conversation.read(graph);
@@ -98,7 +101,6 @@ async function timeReads({ job, store }: Bench, conversation: Conversation, grap
 }
 
 async function measureLength(bench: Bench, turns: number, budgetMs: number): Promise<LatencyResult> {
-  globalThis.gc!();
   const most = Math.ceil(ENOUGH_SAMPLES / timedTurns(turns));
   const threads = await repeat(() => timeLateTurns(bench, turns), { least: 1, most, budgetMs });
   const { conversation, graph } = threads.at(-1)!;

@@ -30,7 +30,7 @@ async function longestScripts(admin: Redis): Promise<WorkerResult["longest"]> {
   const log = (await admin.slowlog("GET", 1_000_000)) as [id: number, at: number, micros: number, args: string[]][];
   const longest = new Map<string, number>();
   for (const [, , micros, [command, sha]] of log.toSorted((a, b) => b[2] - a[2])) {
-    const script = names.get(sha!) ?? "BullMQ's, or a first call";
+    const script = names.get(sha!) ?? "BullMQ's or unnamed";
     if (/^eval/i.test(command!) && !longest.has(script)) longest.set(script, micros / 1000);
   }
   return [...longest].map(([script, ms]) => ({ script, ms }));

@@ -59,7 +59,7 @@ function growthChart(chat: LatencyRow[]) {
         type: "quantitative",
         title: null,
         scale: { type: "log" },
-        axis: { format: ",~r", tickCount: 4 },
+        axis: { format: ",~r", values: [0.001, 0.01, 0.1, 1, 10, 100, 1000, 10_000] },
       },
       color: { field: "saver", type: "nominal", scale },
     },
@@ -75,7 +75,7 @@ function growthChart(chat: LatencyRow[]) {
 function latencyChart(rows: LatencyRow[]) {
   const colour = (saver: SaverName) => COLOURS[saver] ?? COLOURS.ours;
   const panel = (title: string, measure: "turn" | "warmRead" | "coldRead") => ({
-    title,
+    title: { text: title, frame: "group" },
     width: 170,
     height: { step: 22 },
     data: {

@@ -9,8 +9,10 @@ function field(info: unknown, name: string): number {
  * rounding and the room that streams reserve, which MEMORY USAGE hides. Only for a server that we started.
  */
 export async function drainRedis(admin: Redis): Promise<number> {
-  const replies = await admin.multi().info("memory").flushall("SYNC").info("memory").exec();
-  const [before, , after] = replies!.map(([, reply]) => reply);
+  // One at a time: in a batch the first reply can allocate an output buffer, which the second reading then counts.
+  const before = await admin.info("memory");
+  await admin.flushall("SYNC");
+  const after = await admin.info("memory");
   return field(before, "used_memory") - field(after, "used_memory");
 }
 

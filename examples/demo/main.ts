@@ -1,6 +1,7 @@
 // `npm run demo`: an agent checkpointing to a private Redis. It needs no API key. `-- --turns 50` makes it shorter.
 import { execFileSync } from "node:child_process";
 import { fileURLToPath } from "node:url";
+import type { RunnableConfig } from "@langchain/core/runnables";
 import { Presets, SingleBar } from "cli-progress";
 import { InvalidArgumentError, program } from "commander";
 import { RedisDeltaSaver } from "langgraph-redis-delta";
@@ -16,16 +17,20 @@ function parseTurns(text: string): number {
 
 const megabytes = (bytes: number) => `${(bytes / 1e6).toFixed(2)} MB`.padStart(10);
 
-async function talk(agent: Archivist, prose: Prose, turns: number): Promise<void> {
+/** Returns the address of the checkpoint that ended the first turn. */
+async function talk(agent: Archivist, prose: Prose, turns: number): Promise<RunnableConfig> {
   const format = "   {bar} {value}/{total} turns, the last in {ms} ms";
   const bar = new SingleBar({ format, stream: process.stdout, noTTYOutput: true }, Presets.shades_classic);
   bar.start(turns, 0, { ms: "–" });
+  let firstTurn: RunnableConfig | undefined;
   for (let turn = 0; turn < turns; turn++) {
     const start = performance.now();
     await agent.invoke(question(prose.next(400)), THREAD);
     bar.increment({ ms: Math.round(performance.now() - start) });
+    firstTurn ??= (await agent.graph.getState(THREAD)).config;
   }
   bar.stop();
+  return firstTurn!;
 }
 
 function continueInAnotherProcess(url: string): void {
@@ -33,14 +38,11 @@ function continueInAnotherProcess(url: string): void {
   execFileSync(process.execPath, [...process.execArgv, script, url], { stdio: "inherit" });
 }
 
-/** Goes back to the end of the first turn and asks something else. Returns the messages of the original branch. */
-async function fork(agent: Archivist) {
+/** Goes back to a checkpoint and asks something else. Returns the messages of the original branch. */
+async function fork(agent: Archivist, checkpoint: RunnableConfig) {
   const head = await agent.graph.getState(THREAD);
-  const secondQuestion = { filter: { source: "input", step: 4 }, limit: 1 };
-  for await (const { parentConfig } of agent.graph.getStateHistory(THREAD, secondQuestion)) {
-    const branch = await agent.invoke(question("Let us start on another subject."), parentConfig);
-    console.log(`   The new branch has ${branch.messages.length} messages.`);
-  }
+  const branch = await agent.invoke(question("Let us start on another subject."), checkpoint);
+  console.log(`   The new branch has ${branch.messages.length} messages.`);
   const { messages } = (await agent.graph.getState(head.config)).values;
   console.log(`   The original still has ${messages.length}.`);
   return messages;
@@ -57,13 +59,13 @@ async function demo(url: string, turns: number): Promise<void> {
   const agent = archivist(saver, prose);
 
   console.log(`1. A tool-calling agent talks for ${turns} turns in process ${process.pid}, checkpointing to ${url}.`);
-  await talk(agent, prose, turns);
+  const firstTurn = await talk(agent, prose, turns);
 
   console.log("\n2. A second process continues the thread.");
   continueInAnotherProcess(url);
 
   console.log("\n3. The thread is forked at the end of its first turn.");
-  const messages = await fork(agent);
+  const messages = await fork(agent, firstTurn);
 
   const { bytes, checkpoints } = await threadSize(saver);
   const whole = await wholeCopyBytes(messages);

@@ -59,6 +59,15 @@ describe("on a server", () => {
     expect(bytes).toBeLessThan(130_000);
   });
 
+  it("weighs the same after the server has shrunk an idle connection's reply buffer", async () => {
+    const observer = new Redis(server.url);
+    onTestFinished(() => observer.disconnect());
+    const id = await client.client("ID");
+    const replyBuffer = async () => Number(/rbs=(\d+)/.exec(await observer.client("LIST", "ID", id))?.[1] ?? 0);
+    await expect.poll(replyBuffer).toBeLessThanOrEqual(2048);
+    expect(Math.abs(await drainRedis(client))).toBeLessThan(2000);
+  });
+
   it("counts commands sent together as one round trip", async () => {
     const before = traffic();
     await client.ping();
