@@ -9,8 +9,10 @@ export const ROOT = fileURLToPath(new URL("../..", import.meta.url));
 /** Runs a program as a user's shell would: without the settings that `npm test` and git hooks export. */
 export async function run(cwd: string, program: string, ...args: string[]): Promise<string> {
   const inherited = Object.entries(process.env).filter(([name]) => !/^(npm_|GIT_|NODE_PATH$)/.test(name));
+  // In the environment, so that it also reaches the install that npm runs inside a git dependency.
+  const env = { ...Object.fromEntries(inherited), npm_config_prefer_offline: "true" };
   try {
-    const { stdout } = await promisify(execFile)(program, args, { cwd, env: Object.fromEntries(inherited) });
+    const { stdout } = await promisify(execFile)(program, args, { cwd, env });
     return stdout;
   } catch (error) {
     throw new Error(`${(error as Error).message}\n${(error as { stdout?: string }).stdout}`, { cause: error });
@@ -34,5 +36,5 @@ export async function installApp(directory: string, source: string): Promise<voi
   mkdirSync(directory);
   cpSync(join(ROOT, "test/package/app"), directory, { recursive: true });
   writeFileSync(join(directory, "package.json"), '{ "private": true }');
-  await run(directory, "npm", "install", "--prefer-offline", "--no-audit", "--no-fund", source, ...peers);
+  await run(directory, "npm", "install", "--no-audit", "--no-fund", source, ...peers);
 }

@@ -50,15 +50,7 @@ describe("the tarball", () => {
   });
 
   it("works from CommonJS, with that application's message classes", async () => {
-    expect(await runApp(app, "app.cjs")).toEqual(HEALTHY);
-  });
-
-  it("requires no ES module of its own accord", async () => {
-    const { dependencies } = JSON.parse(readFileSync(join(ROOT, "package.json"), "utf8"));
-    const script = `for (const name of process.argv.slice(1)) require(name); console.log("loaded")`;
-    expect(await run(app, process.execPath, ...AS_EARLY_NODE_20, "-e", script, ...Object.keys(dependencies))).toBe(
-      "loaded\n",
-    );
+    expect(await runApp(app, ...AS_EARLY_NODE_20, "app.cjs")).toEqual(HEALTHY);
   });
 
   it("loads BullMQ only for the worker", async () => {
