@@ -1,20 +1,63 @@
--- Takes, renews or releases the lease on a thread.
+-- Takes, renews or releases the lease on a thread. Those who wait for it get it in the order in which they first asked.
 --
 -- KEYS[1]: the lock
+-- KEYS[2]: the line, a hash from each waiter's token to its ticket and when it last asked; not passed for "renew"
 -- ARGV[1]: "take", "renew" or "release"
--- ARGV[2]: the holder's token
+-- ARGV[2]: the caller's token
 -- ARGV[3]: the lease in ms
 --
--- Reply: 1 when the token holds the lease (or did, for "release"), else 0
+-- Reply: 0 when the token holds the lease or has released it, else how many stand before it
 
-local holder = redis.call("GET", KEYS[1])
-if holder == ARGV[2] then
-  if ARGV[1] == "release" then
-    return redis.call("DEL", KEYS[1])
+local LOCK, LINE = KEYS[1], KEYS[2]
+local action, token = ARGV[1], ARGV[2]
+-- A waiter that has not asked for this long has probably crashed. If not, it joins the line again at its end.
+local PATIENCE_MS = 2000
+
+local holder = redis.call("GET", LOCK)
+if action == "release" then
+  redis.call("HDEL", LINE, token)
+  if holder == token then
+    redis.call("UNLINK", LOCK)
   end
-  return redis.call("PEXPIRE", KEYS[1], ARGV[3])
-elseif not holder and ARGV[1] == "take" then
-  redis.call("SET", KEYS[1], ARGV[2], "PX", ARGV[3])
+  return 0
+elseif holder == token then
+  redis.call("PEXPIRE", LOCK, ARGV[3])
+  return 0
+elseif action == "renew" then
   return 1
 end
-return 0
+
+local time = redis.call("TIME")
+local now = time[1] * 1000 + math.floor(time[2] / 1000)
+local line, others, quiet = redis.call("HGETALL", LINE), {}, {}
+local own, last = nil, 0
+for i = 1, #line, 2 do
+  local ticket, asked = string.match(line[i + 1], "^(%d+) (%d+)$")
+  ticket = tonumber(ticket)
+  last = math.max(last, ticket or 0)
+  if line[i] == token then
+    own = ticket
+  elseif ticket and now - asked < PATIENCE_MS then
+    others[#others + 1] = ticket
+  else
+    quiet[#quiet + 1] = line[i]
+  end
+end
+
+local ahead = holder and 1 or 0
+own = own or last + 1
+for _, ticket in ipairs(others) do
+  ahead = ahead + (ticket < own and 1 or 0)
+end
+
+if ahead == 0 then
+  redis.call("SET", LOCK, token, "PX", ARGV[3])
+  redis.call("HDEL", LINE, token)
+else
+  redis.call("HSET", LINE, token, string.format("%.0f %.0f", own, now))
+  redis.call("PEXPIRE", LINE, PATIENCE_MS)
+end
+for _, waiter in ipairs(quiet) do
+  redis.call("HDEL", LINE, waiter)
+end
+return ahead

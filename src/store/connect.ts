@@ -1,8 +1,9 @@
+import { isIP } from "node:net";
 import type { ConnectionOptions as TlsOptions } from "node:tls";
 import { Cluster, Redis, type RedisOptions } from "ioredis";
-import { messageOf, RedisDeltaError } from "../errors.js";
+import { RedisDeltaError } from "../errors.js";
 import type { Client } from "./connection.js";
-import { lastingError, withoutCommand } from "./redis-errors.js";
+import { lastingError, outageOf, reasonOf, withoutCommand } from "./redis-errors.js";
 
 /** How to reach the servers that a URL names. */
 export interface Topology {
@@ -52,60 +53,86 @@ function parseTarget(url: unknown, topology: Topology): Target {
 }
 
 const retryStrategy = (attempt: number): number => Math.min(25 * attempt, 500);
+/** A demoted primary keeps its connections and answers READONLY. */
+const reconnectOnError = (error: Error): boolean => /\bREADONLY\b/.test(error.message);
+/** How long one Sentinel or Cluster node may take to say where the primaries are, before the next is asked. */
+const DISCOVERY_MS = 2000;
+
+function clusterClient({ nodes, options }: Target, redisOptions: RedisOptions): Cluster {
+  if (options.db !== 0) throw badUrl("names a database, and a Cluster has only database 0");
+  return new Cluster(nodes, {
+    lazyConnect: true,
+    clusterRetryStrategy: retryStrategy,
+    slotsRefreshTimeout: DISCOVERY_MS,
+    // Calls wait out a Cluster that is down, and say so; the check would only keep the client silently unready.
+    enableReadyCheck: false,
+    // ioredis would replace names with addresses, which certificates do not list.
+    dnsLookup: (name, found) => found(null, name),
+    redisOptions,
+  });
+}
+
+function sentinelPlace({ nodes, options }: Target, sentinel: NonNullable<Topology["sentinel"]>): RedisOptions {
+  return {
+    sentinels: nodes,
+    name: sentinel.name,
+    sentinelUsername: sentinel.username,
+    sentinelPassword: sentinel.password,
+    sentinelRetryStrategy: retryStrategy,
+    sentinelReconnectStrategy: retryStrategy,
+    sentinelCommandTimeout: DISCOVERY_MS,
+    enableTLSForSentinelMode: options.tls !== undefined,
+    sentinelTLS: options.tls,
+    failoverDetector: true,
+  };
+}
+
+function serverPlace({ nodes, options: { tls } }: Target): RedisOptions {
+  if (nodes.length > 1) throw badUrl("names several hosts, which needs the cluster or sentinel option");
+  const [{ host, port }] = nodes;
+  // Hosts that put many databases behind one address route by this name, and Node sends none unasked.
+  return { host, port, tls: tls && !isIP(host) ? { servername: host, ...tls } : tls };
+}
 
 /** A client for `url`, not yet connected, that reconnects for as long as it is open. `extra` wins over our choices. */
 export function createClient(url: unknown, topology: Topology = {}, extra: RedisOptions = {}): Client {
-  const { nodes, options } = parseTarget(url, topology);
+  const target = parseTarget(url, topology);
   const { cluster, sentinel } = topology;
   if (cluster && sentinel) throw new RedisDeltaError("INVALID_OPTION", "Give either cluster or sentinel, not both.");
-  if (cluster && options.db !== 0) throw badUrl("names a database, and a Cluster has only database 0");
-  // A demoted primary keeps its connections and answers READONLY.
-  const reconnectOnError = (error: Error): boolean => /\bREADONLY\b/.test(error.message);
-  const common = { ...options, keepAlive: 10_000, maxRetriesPerRequest: 1, ...extra };
-  if (cluster)
-    return new Cluster(nodes, { lazyConnect: true, clusterRetryStrategy: retryStrategy, redisOptions: common });
-  if (!sentinel && nodes.length > 1) throw badUrl("names several hosts, which needs the cluster or sentinel option");
-  const place: RedisOptions = sentinel
-    ? {
-        sentinels: nodes,
-        name: sentinel.name,
-        sentinelUsername: sentinel.username,
-        sentinelPassword: sentinel.password,
-        sentinelRetryStrategy: retryStrategy,
-        enableTLSForSentinelMode: options.tls !== undefined,
-        sentinelTLS: options.tls,
-        failoverDetector: true,
-      }
-    : nodes[0];
-  return new Redis({ lazyConnect: true, retryStrategy, reconnectOnError, ...place, ...common }) as Redis;
+  const common = { ...target.options, keepAlive: 10_000, maxRetriesPerRequest: 1 };
+  if (cluster) return clusterClient(target, { ...common, ...extra });
+  const place = sentinel ? sentinelPlace(target, sentinel) : serverPlace(target);
+  return new Redis({ lazyConnect: true, retryStrategy, reconnectOnError, ...common, ...place, ...extra }) as Redis;
 }
 
-/** A connected client, or an error that says why not. ioredis gives the reason only in its `error` events. */
+/** Resolves once the client is ready, and rejects at the first error that it reports. */
+function ready(client: Client, timeoutMs: number): Promise<void> {
+  let timer: NodeJS.Timeout;
+  return new Promise<void>((resolve, reject) => {
+    timer = setTimeout(() => reject(new Error(`no answer within ${timeoutMs} ms`)), timeoutMs);
+    // This catches a database that cannot be selected, after which the client would carry on in database 0.
+    // The listener stays: later failures reach callers through their calls, and ioredis would print unheard ones.
+    client.on("error", reject);
+    client.connect().then(resolve, reject);
+  }).finally(() => clearTimeout(timer));
+}
+
+/** A connected client, or an error that says why not. */
 export async function connect(url: unknown, topology: Topology | undefined, timeoutMs: number): Promise<Client> {
   const client = createClient(url, topology, { socketTimeout: timeoutMs });
-  let reason: unknown;
-  const note = (error: unknown): void =>
-    void (reason = (error as { lastNodeError?: unknown }).lastNodeError ?? reason ?? error);
-  // The listeners stay: later failures reach callers through their calls, and ioredis would print unheard ones.
-  client.on("error", note).on("node error", note);
-  const signal = AbortSignal.timeout(timeoutMs);
-  const timeout = new Promise((_, reject) =>
-    signal.addEventListener("abort", () => reject(new Error(`no answer within ${timeoutMs} ms`))),
-  );
+  outageOf(client);
   try {
-    await Promise.race([client.connect(), timeout]);
-    // A database that cannot be selected is reported only as an event, and the client carries on in database 0.
-    if (reason !== undefined && !client.isCluster && lastingError(reason)) throw reason;
+    await ready(client, timeoutMs);
     return client;
   } catch (error) {
+    const cause = withoutCommand(outageOf(client) ?? error);
     client.disconnect();
-    const cause = withoutCommand(reason ?? error);
     const lasting = lastingError(cause);
     if (lasting?.code === "ACCESS_DENIED") throw lasting;
-    const where = parseTarget(url, topology ?? {})
-      .nodes.map(({ host, port }) => `${host}:${port}`)
-      .join(", ");
-    const why = messageOf(cause) || String((cause as { code?: unknown }).code);
-    throw new RedisDeltaError("CONNECTION_FAILED", `Cannot connect to Redis at ${where}: ${why}`, { cause });
+    const { nodes } = parseTarget(url, topology ?? {});
+    const where = nodes.map(({ host, port }) => `${host}:${port}`).join(", ");
+    throw new RedisDeltaError("CONNECTION_FAILED", `Cannot connect to Redis at ${where}: ${reasonOf(cause)}`, {
+      cause,
+    });
   }
 }

@@ -3,7 +3,9 @@ import type { Cluster, Redis } from "ioredis";
 import { messageOf, RedisDeltaError } from "../errors.js";
 import { sha1 } from "./bytes.js";
 import type { Operation } from "./operation.js";
-import { lastingError, withoutCommand } from "./redis-errors.js";
+import { lastingError, outageOf, reasonOf, withoutCommand } from "./redis-errors.js";
+import { Replication, TracedCommand } from "./replication.js";
+import { type Attempt, scanCluster, scanNode } from "./scan.js";
 import { SCRIPTS } from "./scripts.generated.js";
 
 export type Client = Redis | Cluster;
@@ -18,12 +20,13 @@ export interface ScriptCall {
   readonly replicate?: boolean | undefined;
 }
 
+type Send<Result> = (command: string, args: Argument[]) => Promise<Result>;
+
 const FIRST_PAUSE_MS = 10;
 const MAX_PAUSE_MS = 250;
-/** `WAIT` blocks every other call on the connection, so it waits in short turns. */
-const WAIT_MS = 100;
-const SCAN_COUNT = 1000;
-const EXPIRED = Symbol("expired");
+/** A node that is silent, or without its replicas, for this long may have been replaced. */
+const SUSPECT_MS = 1000;
+const PENDING = Symbol("pending");
 
 const shas = new Map<ScriptName, string>();
 
@@ -32,10 +35,10 @@ function shaOf(script: ScriptName): string {
   return shas.get(script)!;
 }
 
-function until<Result>(deadline: number, pending: Promise<Result>): Promise<Result | typeof EXPIRED> {
+function within<Result>(ms: number, pending: Promise<Result>): Promise<Result | typeof PENDING> {
   return new Promise((resolve, reject) => {
     // A reply may be waiting behind the work that made the timer late.
-    const timer = setTimeout(() => setImmediate(resolve, EXPIRED), deadline - performance.now());
+    const timer = setTimeout(() => setImmediate(resolve, PENDING), Math.max(1, ms));
     pending
       .then(resolve, reject)
       .finally(() => clearTimeout(timer))
@@ -48,18 +51,27 @@ class TooFewReplicas extends Error {}
 /** Calls Redis within a time limit, trying again while that may help. Every script is harmless when run twice or late. */
 export class Connection {
   private closed = false;
+  private probe: Promise<unknown> | undefined;
+  // A client's options hold its password, and a saver gets logged with the graph that holds it.
+  readonly #client: Client;
+  readonly #replication: Replication;
 
   constructor(
-    readonly client: Client,
-    private readonly minReplicas: number,
-  ) {}
+    client: Client,
+    readonly minReplicas: number,
+  ) {
+    this.#client = client;
+    this.#replication = new Replication(client, minReplicas);
+  }
+
+  get client(): Client {
+    return this.#client;
+  }
 
   run(operation: Operation, call: ScriptCall): Promise<unknown> {
+    if (call.replicate && this.minReplicas > 0) return this.runReplicated(operation, call);
     return this.attempt(operation, async () => {
-      const reply = await this.evaluate(call, false).catch((error: unknown) => {
-        if (!messageOf(error).startsWith("NOSCRIPT")) throw error;
-        return this.evaluate(call, true);
-      });
+      const reply = await this.evaluate(call, (command, args) => this.client.callBuffer(command, args));
       operation.count([call.keys, call.args], reply);
       return reply;
     });
@@ -70,30 +82,30 @@ export class Connection {
     const { client } = this;
     const keyPrefix = client.options.keyPrefix ?? "";
     const pattern = `${(keyPrefix + start).replace(/[\\*?[\]]/g, "\\$&")}*`;
-    // A Cluster knows its shards only once it has answered.
-    if (client.isCluster) await this.attempt(operation, () => client.ping());
-    for (const node of client.isCluster ? (client as Cluster).nodes("master") : [client]) {
-      let cursor = "0";
-      do {
-        const page = await this.attempt(operation, () => node.scan(cursor, "MATCH", pattern, "COUNT", SCAN_COUNT));
-        operation.count(pattern, page);
-        cursor = page[0];
-        yield page[1].map((key) => key.slice(keyPrefix.length));
-      } while (cursor !== "0");
+    const attempt: Attempt = (call) => this.attempt(operation, call);
+    const pages = client.isCluster
+      ? scanCluster(client as Cluster, pattern, attempt)
+      : scanNode(client as Redis, pattern, attempt);
+    for await (const keys of pages) {
+      operation.count(pattern, keys);
+      yield keys.map((key) => key.slice(keyPrefix.length));
     }
+    // A scan also ends when its client does.
+    this.assertOpen();
   }
 
   async attempt<Result>(operation: Operation, call: () => Promise<Result>): Promise<Result> {
     const deadline = operation.deadline();
     let last: unknown;
     for (let pause = FIRST_PAUSE_MS; performance.now() < deadline; pause = Math.min(2 * pause, MAX_PAUSE_MS)) {
-      this.assertOpen(last);
+      this.assertOpen();
       try {
-        const result = await until(deadline, call());
-        if (result === EXPIRED) break;
+        if (this.client.status !== "ready" && (await this.until(deadline, this.connected())) === PENDING) break;
+        const result = await this.until(deadline, call());
+        if (result === PENDING) break;
         return result;
       } catch (error) {
-        const lasting = lastingError(error);
+        const lasting = lastingError(error, this.client.isCluster);
         if (lasting) throw lasting;
         last = error;
       }
@@ -106,33 +118,74 @@ export class Connection {
     this.closed = true;
   }
 
-  private async evaluate({ script, keys, args, replicate }: ScriptCall, withSource: boolean): Promise<unknown> {
-    const command = withSource ? "eval" : "evalsha";
-    const all = [withSource ? SCRIPTS[script] : shaOf(script), keys.length, ...keys, ...args];
-    if (!replicate || this.minReplicas === 0) return this.client.callBuffer(command, all);
-    // Only a pipeline puts WAIT on the connection, and in a Cluster the node, that took the write.
-    const results = await this.client.pipeline().callBuffer(command, all).wait(this.minReplicas, WAIT_MS).exec();
-    const [[failed, reply], [waitFailed, replicas]] = results!;
-    if (failed ?? waitFailed) throw failed ?? waitFailed;
-    if ((replicas as number) < this.minReplicas) throw new TooFewReplicas(String(replicas));
-    return reply;
+  /** One `PING` waits in the client's offline queue for all calls, so that those which time out are not sent later. */
+  private connected(): Promise<unknown> {
+    outageOf(this.client);
+    return (this.probe ??= this.client.ping().finally(() => (this.probe = undefined)));
   }
 
-  private assertOpen(cause: unknown): void {
+  private async until<Result>(deadline: number, pending: Promise<Result>): Promise<Result | typeof PENDING> {
+    const { client } = this;
+    do {
+      const result = await within(Math.min(SUSPECT_MS, deadline - performance.now()), pending);
+      if (result !== PENDING) return result;
+      this.assertOpen();
+      // ioredis looks for a new primary only after an error, and one that has frozen or lost its network gives none.
+      if (client.isCluster && client.status === "ready") (client as Cluster).refreshSlotsCache();
+    } while (performance.now() < deadline);
+    return PENDING;
+  }
+
+  private evaluate<Result>({ script, keys, args }: ScriptCall, send: Send<Result>): Promise<Result> {
+    const rest = [keys.length, ...keys, ...args];
+    return send("evalsha", [shaOf(script), ...rest]).catch((error: unknown) => {
+      if (!messageOf(error).startsWith("NOSCRIPT")) throw error;
+      return send("eval", [SCRIPTS[script], ...rest]);
+    });
+  }
+
+  private runReplicated(operation: Operation, call: ScriptCall): Promise<unknown> {
+    const { client } = this;
+    const send: Send<TracedCommand> = async (name, args) => {
+      const command = new TracedCommand(name, args, { keyPrefix: client.options.keyPrefix, replyEncoding: null });
+      client.sendCommand(command);
+      operation.count([call.keys, call.args], await command.promise);
+      return command;
+    };
+    let unconfirmed: { write: TracedCommand; at: number } | undefined;
+    return this.attempt(operation, async () => {
+      const recent = unconfirmed && performance.now() - unconfirmed.at < SUSPECT_MS ? unconfirmed : undefined;
+      unconfirmed = undefined;
+      const sent = recent ?? { write: await this.evaluate(call, send), at: performance.now() };
+      const replicas = await this.#replication.count(sent.write);
+      operation.count([], []);
+      if (replicas >= this.minReplicas) return sent.write.promise as Promise<unknown>;
+      unconfirmed = sent;
+      throw new TooFewReplicas(String(replicas));
+    });
+  }
+
+  private assertOpen(): void {
+    const { client } = this;
     if (this.closed) throw new RedisDeltaError("SAVER_CLOSED", "The saver was used after end().");
-    if (this.client.status !== "end") return;
+    if (client.status !== "end") return;
     const problem = "The Redis client is closed and will not reconnect. Connect it again, or give it a retryStrategy.";
-    throw new RedisDeltaError("CONNECTION_FAILED", problem, { cause: withoutCommand(cause) });
+    throw new RedisDeltaError("CONNECTION_FAILED", problem, { cause: withoutCommand(outageOf(client)) });
   }
 
   private timedOut({ name, timeoutMs }: Operation, last: unknown): RedisDeltaError {
     if (last instanceof TooFewReplicas) {
       const problem = `Only ${last.message} of ${this.minReplicas} replicas confirmed the write within ${timeoutMs} ms`;
-      return new RedisDeltaError("NOT_REPLICATED", `${problem}. The primary holds it, and a failover may lose it.`);
+      return new RedisDeltaError("NOT_REPLICATED", `${problem}. The primary may hold it, and a failover may lose it.`);
     }
-    const seen = last === undefined ? `the connection is ${this.client.status}` : `last error: ${messageOf(last)}`;
+    const { client } = this;
+    const cause = (client.status === "ready" ? undefined : outageOf(client)) ?? last;
+    const denied = lastingError(cause, client.isCluster);
+    if (denied?.code === "ACCESS_DENIED") return denied;
+    const silence = client.status === "ready" ? "no answer" : `the client is ${client.status}`;
+    const seen = cause === undefined ? silence : `last error: ${reasonOf(cause)}`;
     const next = "A write may still land, whole. Check that Redis is up, or raise timeoutMs.";
     const problem = `Redis did not complete ${name} within ${timeoutMs} ms (${seen}). ${next}`;
-    return new RedisDeltaError("TIMEOUT", problem, { cause: withoutCommand(last) });
+    return new RedisDeltaError("TIMEOUT", problem, { cause });
   }
 }

@@ -1,6 +1,6 @@
 import { AsyncLocalStorage } from "node:async_hooks";
 import { setTimeout as sleep } from "node:timers/promises";
-import { RedisDeltaError } from "../errors.js";
+import { isError, RedisDeltaError } from "../errors.js";
 import { randomToken } from "./bytes.js";
 import { lockLost, type Thread } from "./thread.js";
 
@@ -9,7 +9,10 @@ export interface LeaseTerms {
   readonly leaseMs: number;
 }
 
-const MAX_POLL_MS = 100;
+const MIN_POLL_MS = 4;
+const POLL_MS_PER_PLACE = 20;
+/** Well within the time for which lua/lock.lua keeps the place of a waiter that has gone quiet. */
+const MAX_POLL_MS = 250;
 
 /** The tokens held by the code that is running, by lock key. Any saver's writes in that code carry them. */
 const held = new AsyncLocalStorage<ReadonlyMap<string, Lease>>();
@@ -28,51 +31,62 @@ class Lease {
 
   async take(): Promise<void> {
     const deadline = performance.now() + this.terms.waitMs;
-    for (let pause = 5; !(await this.extend("take")); pause = Math.min(2 * pause, MAX_POLL_MS)) {
+    for (let pause = MIN_POLL_MS; ; pause *= 1.5) {
+      const asked = performance.now();
+      const ahead = await this.ask("take");
+      if (ahead === 0 && (await this.confirm(asked))) return this.scheduleRenewal();
       const left = deadline - performance.now();
       if (left <= 0) {
-        const problem = `Another holder kept the thread's lock for more than ${this.terms.waitMs} ms`;
+        const problem = `Others kept the thread's lock for more than ${this.terms.waitMs} ms`;
         throw new RedisDeltaError("LOCK_TIMEOUT", `${problem}. Try again later, or raise waitMs.`);
       }
-      await sleep(Math.min(left, pause * (0.5 + Math.random())));
+      // The lock stands idle until the first in line asks again.
+      await sleep(Math.min(left, pause, ahead * POLL_MS_PER_PLACE, MAX_POLL_MS));
     }
-    this.scheduleRenewal();
   }
 
-  /** A lease that cannot be released runs out by itself. */
+  /** Gives up the lease or the place in line. One that cannot be given up runs out by itself. */
   async release(): Promise<void> {
     this.over = true;
     clearTimeout(this.timer);
     clearTimeout(this.expiry);
-    await this.ask("release").catch(() => false);
+    await this.ask("release").catch(() => {});
   }
 
-  private async ask(action: "take" | "renew" | "release"): Promise<boolean> {
+  /** Resolves to how many stand before this lease: 0 when it holds the lock. */
+  private async ask(action: "take" | "renew" | "release", replicate = false): Promise<number> {
     const { store, keys, operation } = this.thread;
+    // A Cluster refuses a call with a missing key while its slot moves, and a renewal must get through.
+    const declared = action === "renew" ? [keys.lock] : [keys.lock, `${keys.lock}:line`];
     const args = [action, this.token, this.terms.leaseMs];
-    return (
-      (await store.connection.run(operation, {
-        script: "lock",
-        keys: [keys.lock],
-        args,
-        replicate: action === "take",
-      })) === 1
-    );
+    return Number(await store.connection.run(operation, { script: "lock", keys: declared, args, replicate }));
+  }
+
+  /** A lease that was slow to come may be nearly over, and one that no replica holds would not outlive a failover. */
+  private async confirm(asked: number): Promise<boolean> {
+    const slow = performance.now() - asked > this.terms.leaseMs / 3;
+    if (slow || this.thread.store.connection.minReplicas > 0) return this.renew(true);
+    this.expireFrom(asked);
+    return true;
+  }
+
+  private async renew(replicate = false): Promise<boolean> {
+    const asked = performance.now();
+    const holds = (await this.ask("renew", replicate)) === 0;
+    if (holds && !this.over) this.expireFrom(asked);
+    return holds;
   }
 
   /** The holder is told when the lease may have run out, even if Redis cannot be reached to say so. */
-  private async extend(action: "take" | "renew"): Promise<boolean> {
-    const holds = await this.ask(action);
-    if (holds && !this.over) {
-      clearTimeout(this.expiry);
-      this.expiry = setTimeout(() => this.lost.abort(lockLost()), this.terms.leaseMs).unref();
-    }
-    return holds;
+  private expireFrom(asked: number): void {
+    clearTimeout(this.expiry);
+    const left = Math.max(1, asked + this.terms.leaseMs - performance.now());
+    this.expiry = setTimeout(() => this.lost.abort(lockLost()), left).unref();
   }
 
   private scheduleRenewal(): void {
     const renew = async (): Promise<void> => {
-      const holds = await this.extend("renew").catch(() => true);
+      const holds = await this.renew().catch(() => true);
       if (this.over) return;
       if (holds) this.scheduleRenewal();
       else this.lost.abort(lockLost());
@@ -96,7 +110,12 @@ export async function withLease<Result>(
   const current = outer?.get(thread.keys.lock);
   if (current && !current.over) return work(current.lost.signal);
   const lease = new Lease(thread, terms);
-  await lease.take();
+  await lease.take().catch(async (error: unknown) => {
+    const released = lease.release();
+    // After any other error Redis may not answer, and the caller has waited long enough.
+    if (isError(error, "LOCK_TIMEOUT")) await released;
+    throw error;
+  });
   try {
     return await held.run(new Map(outer).set(thread.keys.lock, lease), work, lease.lost.signal);
   } finally {

@@ -1,33 +1,72 @@
-import { messageOf, RedisDeltaError } from "../errors.js";
+import { errorMonitor, type EventEmitter } from "node:events";
+import { isError, messageOf, RedisDeltaError } from "../errors.js";
 
 /** Replies that mean "not now": a restart, a failover, a slot on the move, another client's long script. */
-const PASSING =
-  /\b(TRYAGAIN|CLUSTERDOWN|LOADING|READONLY|MASTERDOWN|BUSY|NOREPLICAS|UNBLOCKED|MOVED|ASK|NOSCRIPT)\b|Too many Cluster redirections|non local key|cluster is down/;
+const PASSING_CODE =
+  /(^|: +-)(TRYAGAIN|CLUSTERDOWN|LOADING|READONLY|MASTERDOWN|BUSY|NOREPLICAS|UNBLOCKED|MOVED|ASK|NOSCRIPT)\b/;
+const PASSING_TEXT = /non local key|cluster is down|WAIT cannot be used with replica/;
+/** Redis 6.2 wraps the errors of a script's commands, so a code may also follow ": -". */
+const FULL = /(^|: +-)OOM\b/;
 const DENIED =
   /\b(NOPERM|NOAUTH|WRONGPASS)\b|ACL failure|The user executing the script|without any password configured/;
+const ECHOED_ARGUMENTS = /,? with args beginning with.*/s;
 
-/** ioredis hangs the failed command on its errors, and that may be an `AUTH` or a conversation. */
+/** ioredis hangs the failed command on its errors, and Redis may echo it. It may be an `AUTH` or a conversation. */
 export function withoutCommand(error: unknown): unknown {
-  if (typeof error !== "object" || error === null) return error;
+  if (!(error instanceof Error)) return error;
   const fields = error as { command?: unknown; lastNodeError?: unknown; previousErrors?: unknown };
   delete fields.command;
   delete fields.previousErrors;
   withoutCommand(fields.lastNodeError);
+  if (ECHOED_ARGUMENTS.test(error.message)) {
+    const message = error.message.replace(ECHOED_ARGUMENTS, "");
+    Object.defineProperties(error, { message: { value: message }, stack: { value: `${error.name}: ${message}` } });
+  }
   return error;
 }
 
 /** The error to reject with, or nothing when trying again may help. */
-export function lastingError(error: unknown): RedisDeltaError | undefined {
-  const text = messageOf(error);
+export function lastingError(error: unknown, isCluster = false): RedisDeltaError | undefined {
+  if (isError(error)) return error;
   const details = { cause: withoutCommand(error) };
+  const text = messageOf(error);
   if (DENIED.test(text)) {
     const next = "Check the user name, the password and the user's ACL.";
-    return new RedisDeltaError("ACCESS_DENIED", `Redis refused access: ${text}. ${next}`, details);
+    return new RedisDeltaError("ACCESS_DENIED", `Redis refused access: ${text.replace(/\.$/, "")}. ${next}`, details);
   }
-  if ((error as Error).name !== "ReplyError" || PASSING.test(text)) return undefined;
-  if (/\bOOM\b/.test(text)) {
+  if (!(error instanceof Error) || error.name !== "ReplyError") return undefined;
+  if (!isCluster && text.startsWith("MOVED ")) {
+    const next = "Connect with the cluster option, or pass an ioredis Cluster.";
+    return new RedisDeltaError("CONNECTION_FAILED", `The server is one node of a Redis Cluster. ${next}`, details);
+  }
+  if (PASSING_CODE.test(text) || PASSING_TEXT.test(text)) return undefined;
+  if (FULL.test(text)) {
     const next = "Raise maxmemory, or free space with prune() or deleteThread().";
     return new RedisDeltaError("OUT_OF_MEMORY", `Redis is at maxmemory, and nothing was written. ${next}`, details);
   }
   return new RedisDeltaError("REDIS_ERROR", `Redis answered: ${text}`, details);
+}
+
+/** A failed connection to a name with several addresses has a code and no message. */
+export function reasonOf(error: unknown): string {
+  return messageOf(withoutCommand(error)) || String((error as { code?: unknown }).code);
+}
+
+const outages = new WeakMap<EventEmitter, { reason?: unknown }>();
+
+/**
+ * Why a client has failed to connect since it was last ready, which ioredis tells only in events. Listening starts
+ * with the first call, and leaves the handling of `error` events to the client's owner.
+ */
+export function outageOf(client: EventEmitter): unknown {
+  if (!outages.has(client)) {
+    const outage: { reason?: unknown } = {};
+    const note = (error: Error & { lastNodeError?: unknown }): void => {
+      outage.reason = error.name === "ClusterAllFailedError" ? (error.lastNodeError ?? outage.reason) : error;
+    };
+    client.on(errorMonitor, note).on("node error", note);
+    client.on("ready", () => delete outage.reason);
+    outages.set(client, outage);
+  }
+  return outages.get(client)!.reason;
 }
