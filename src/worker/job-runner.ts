@@ -1,0 +1,123 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { type Job, type Queue, UnrecoverableError, WaitingError, Worker } from "bullmq";
+import { type ErrorCode, isError, messageOf } from "../errors.js";
+import type { RedisDeltaSaver } from "../saver/redis-delta-saver.js";
+import type { Client } from "../store/connection.js";
+import type { Store } from "../store/store.js";
+import { addSweepJob, type JobName, QUEUE_NAME, queueOptions, type ThreadJob } from "./jobs.js";
+import { maintainThread } from "./maintain-thread.js";
+import type { WorkerSettings } from "./options.js";
+import { queueError } from "./queue-client.js";
+import type { Attempt, Reporter } from "./reporter.js";
+import type { Settled } from "./settled.js";
+import { sweep } from "./sweep.js";
+import { within } from "./within.js";
+
+export interface Tools {
+  readonly settings: WorkerSettings;
+  readonly saver: RedisDeltaSaver;
+  readonly store: Store;
+  readonly queue: Queue;
+  readonly settled: Settled;
+  readonly reporter: Reporter;
+}
+
+type AnyJob = Job<ThreadJob, void, JobName>;
+
+const MAY_PASS: ErrorCode[] = ["THREAD_BUSY", "TIMEOUT", "NOT_REPLICATED", "OUT_OF_MEMORY", "CONNECTION_FAILED"];
+const LONGEST_BACKOFF_MS = 3_600_000;
+const PAUSE_AFTER_ERROR_MS = 1000;
+
+function backoff(firstMs: number, attemptsMade: number): number {
+  // Workers that failed together should not come back together.
+  return Math.ceil(Math.min(firstMs * 2 ** (attemptsMade - 1), LONGEST_BACKOFF_MS) * (1 - Math.random() / 4));
+}
+
+function attemptAt(job: AnyJob, started: number): Attempt {
+  const durationMs = Math.round(performance.now() - started);
+  return { job: job.name, threadId: job.data.threadId, attempt: job.attemptsMade + 1, durationMs };
+}
+
+/** Takes jobs from the queue and runs them. */
+export class JobRunner extends Worker<ThreadJob, void, JobName> {
+  private readonly stopping = new AbortController();
+
+  constructor(
+    private readonly client: Client,
+    prefix: string,
+    private readonly tools: Tools,
+  ) {
+    const { concurrency, attempts, backoffMs, leaseMs, history } = tools.settings;
+    super(QUEUE_NAME, (job, token) => this.attempt(job, token), {
+      ...queueOptions(client, prefix),
+      autorun: false,
+      concurrency,
+      lockDuration: leaseMs,
+      stalledInterval: leaseMs,
+      // A worker's death counts as an attempt, so a thread that kills workers is given up in the end.
+      maxStalledCount: attempts - 1,
+      runRetryDelay: PAUSE_AFTER_ERROR_MS,
+      removeOnComplete: { count: history },
+      removeOnFail: { count: history },
+      settings: { backoffStrategy: (attemptsMade) => backoff(backoffMs, attemptsMade) },
+    });
+    this.on("error", (error) => tools.reporter.queueTrouble(queueError(error)));
+    this.on("stalled", (jobId) => tools.reporter.log.warn({ jobId }, "job taken back from a lost worker"));
+    this.on("failed", (job, error) => {
+      // BullMQ fails a job that has stalled too often without running it.
+      if (job?.deferredFailure) tools.reporter.jobFailed(attemptAt(job, performance.now()), error, false);
+    });
+  }
+
+  /** Hands running jobs back to the queue. Those that take longer than `timeoutMs` to stop are left to their lease. */
+  async stop(): Promise<void> {
+    this.stopping.abort();
+    await this.pause(true);
+    const isReachable = this.client.status === "ready";
+    await within(this.tools.settings.timeoutMs, this.close(!isReachable)).catch(async () => {
+      this.tools.reporter.log.warn({}, "stopped without waiting for the jobs under way");
+      // BullMQ's own close waits for Redis without end, and cannot be forced once it has begun.
+      await this.lockManager.close();
+      await this.getBackend().close(true);
+    });
+  }
+
+  /** BullMQ asks again at once when Redis refuses a fetch, as it does at maxmemory, and that would spin. */
+  protected override async moveToActive(token: string, name?: string): Promise<AnyJob> {
+    try {
+      return await super.moveToActive(token, name);
+    } catch (error) {
+      await sleep(PAUSE_AFTER_ERROR_MS, undefined, { signal: this.stopping.signal }).catch(() => {});
+      throw error;
+    }
+  }
+
+  private async attempt(job: AnyJob, token: string | undefined): Promise<void> {
+    const { tools } = this;
+    const { reporter } = tools;
+    const { signal } = this.stopping;
+    const started = performance.now();
+    try {
+      signal.throwIfAborted();
+      if (job.name === "tick") return await addSweepJob(tools.queue);
+      reporter.log.debug({ job: job.name, threadId: job.data.threadId }, "job started");
+      if (job.name === "sweep") {
+        const report = await sweep(tools, signal);
+        reporter.sweepDone(attemptAt(job, started), report);
+      } else {
+        const report = await maintainThread(tools, job.data, signal);
+        reporter.threadDone(attemptAt(job, started), report);
+      }
+    } catch (error) {
+      if (signal.aborted) {
+        await job.moveToWait(token);
+        reporter.log.info(attemptAt(job, started), "job handed back");
+        throw new WaitingError();
+      }
+      const mayPass = job.name !== "tick" && (!isError(error) || isError(error, ...MAY_PASS));
+      const willRetry = mayPass && job.attemptsMade + 1 < tools.settings.attempts;
+      reporter.jobFailed(attemptAt(job, started), error, willRetry);
+      throw willRetry ? new Error(messageOf(error)) : new UnrecoverableError(messageOf(error));
+    }
+  }
+}

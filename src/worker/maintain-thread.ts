@@ -1,0 +1,81 @@
+import { isError } from "../errors.js";
+import type { RedisDeltaSaver } from "../saver/redis-delta-saver.js";
+import { listSlots } from "../store/list-slots.js";
+import type { Store } from "../store/store.js";
+import type { ThreadJob } from "./jobs.js";
+import type { Retention } from "./options.js";
+import type { Settled } from "./settled.js";
+
+/** Sweeps come back to a damaged thread this often, so that it stays in the logs without filling them. */
+const DAMAGED_FOR_MS = 86_400_000;
+
+export interface ThreadReport {
+  /** Checkpoints newly packed. */
+  compacted: number;
+  /** Checkpoints removed. */
+  pruned: number;
+  bytesBefore: number;
+  bytesAfter: number;
+  notes: string[];
+}
+
+interface Tools {
+  readonly saver: RedisDeltaSaver;
+  readonly store: Store;
+  readonly settled: Settled;
+  readonly settings: { readonly retention?: Retention | undefined };
+}
+
+/** When `olderThan` next takes a checkpoint from a thread that was pruned at `prunedAt`, if nothing is written to it. */
+async function nextExpiry(store: Store, threadId: string, policy: Retention, prunedAt: number): Promise<number> {
+  if (policy.olderThanMs === undefined) return Infinity;
+  const thread = store.coldThread(threadId, store.operation("list", threadId, { paged: true }));
+  let [rank, soonest] = [0, Infinity];
+  for await (const { checkpoint } of listSlots(thread, "", undefined, Infinity)) {
+    if (!checkpoint || ++rank <= (policy.keepLast ?? 1)) continue;
+    const expiry = checkpoint.time + policy.olderThanMs;
+    if (expiry >= prunedAt) soonest = Math.min(soonest, expiry);
+  }
+  return soonest;
+}
+
+async function pruneAndCompact(
+  tools: Tools,
+  { threadId, seen }: ThreadJob,
+  signal: AbortSignal,
+): Promise<ThreadReport> {
+  const { saver, store, settled } = tools;
+  const { retention } = tools.settings;
+  const now = Date.now();
+  const olderThan = retention?.olderThanMs === undefined ? undefined : new Date(now - retention.olderThanMs);
+  // Pruning first spares packing what is about to go.
+  const pruned = retention && (await saver.prune(threadId, { keepLast: retention.keepLast, olderThan }));
+  const compacted = await saver.compact(threadId, { signal });
+  if (seen !== undefined && pruned && pruned.kept > (retention.keepLast ?? 1)) {
+    await settled.note(threadId, seen, (await nextExpiry(store, threadId, retention, now)) - Date.now());
+  }
+  return {
+    compacted: compacted.checkpoints,
+    pruned: pruned?.removed ?? 0,
+    bytesBefore: (pruned ?? compacted).bytesBefore,
+    bytesAfter: compacted.bytesAfter,
+    notes: [...(pruned?.notes ?? []), ...compacted.notes],
+  };
+}
+
+/** Applies the retention policy, if any, and compacts. Resolves to nothing for a thread that has gone meanwhile. */
+export async function maintainThread(
+  tools: Tools,
+  job: ThreadJob,
+  signal: AbortSignal,
+): Promise<ThreadReport | undefined> {
+  try {
+    return await pruneAndCompact(tools, job, signal);
+  } catch (error) {
+    if (isError(error, "THREAD_NOT_FOUND")) return undefined;
+    if (job.seen !== undefined && isError(error, "THREAD_TORN", "DATA_DAMAGED", "ANCESTOR_MISSING", "FORMAT_TOO_NEW")) {
+      await tools.settled.note(job.threadId, job.seen, DAMAGED_FOR_MS);
+    }
+    throw error;
+  }
+}

@@ -1,0 +1,114 @@
+import { defaultRepeatStrategy } from "bullmq";
+import type { Cluster, Redis } from "ioredis";
+import { z } from "zod";
+import { connectionOptions, minutes, saverOptions, toMs, withMethods } from "../saver/options.js";
+import { duration } from "./duration.js";
+
+type LogMethod = (fields: object, message: string) => void;
+
+/** The part of a pino logger that the worker uses. */
+export type WorkerLogger = Record<"debug" | "info" | "warn" | "error", LogMethod>;
+
+const HOUR_MS = 3_600_000;
+const count = z.number().int().positive();
+
+const server = {
+  /** `redis://[user:password@]host[:port][,host:port...][/db]`, or `rediss://` for TLS. */
+  url: z.string().optional(),
+  /** How to reach the servers that `url` names. */
+  connection: connectionOptions.optional(),
+  /** In place of `url`. It stays open; the queue's own connections are made with its settings. */
+  client: withMethods<Redis | Cluster>("callBuffer", "duplicate").optional(),
+};
+
+/** A Redis, as a URL or a borrowed client. */
+export type Server = z.output<z.ZodObject<typeof server>>;
+
+const namesOneServer = z.refine<Server>(
+  ({ url, connection, client }) => (client ? url === undefined && connection === undefined : url !== undefined),
+  "give either url, with connection if it needs one, or client",
+);
+
+function isTimeZone(timeZone: string): boolean {
+  try {
+    return Boolean(new Intl.DateTimeFormat("en", { timeZone }));
+  } catch {
+    return false;
+  }
+}
+
+function everRuns(pattern: string): boolean {
+  try {
+    const fields = pattern.split(/\s+/).length;
+    // The parser pads a short pattern with stars, so that "5" would mean something that nobody meant.
+    const isWhole = fields === 5 || fields === 6 || pattern.startsWith("@");
+    return isWhole && defaultRepeatStrategy(Date.now(), { pattern }) !== undefined;
+  } catch {
+    return false;
+  }
+}
+
+const retention = z
+  .strictObject({
+    /** The newest checkpoints to keep of each thread, whatever their age. */
+    keepLast: count.optional(),
+    /** Checkpoints go once they are this old: text such as `"30d"`, or minutes as for `prune`. */
+    olderThan: z.union([duration.pipe(z.number().positive()), minutes.transform(toMs)]).optional(),
+  })
+  .refine(({ keepLast, olderThan }) => (keepLast ?? olderThan) !== undefined, "give keepLast, olderThan or both")
+  .transform(({ keepLast, olderThan }) => ({ keepLast, olderThanMs: olderThan }));
+
+const { prefix, timeoutMs, serde, limits, minReplicas } = saverOptions.shape;
+
+export const compactionQueueOptions = z.strictObject({ ...server, prefix, timeoutMs }).check(namesOneServer);
+
+export const compactionWorkerOptions = z
+  .strictObject({
+    ...server,
+    prefix,
+    timeoutMs,
+    serde,
+    limits,
+    minReplicas,
+    /** The Redis that holds the queue, if not the one that holds the threads. */
+    queue: z.strictObject(server).check(namesOneServer).optional(),
+    /** Sweeps at this interval, such as `"5m"`, starting now. */
+    every: duration.pipe(z.number().min(100, "must be at least 100ms")).optional(),
+    /** Sweeps at the times that this cron pattern gives. */
+    cron: z
+      .string()
+      .trim()
+      .refine(everRuns, 'expected a cron pattern that comes round, such as "0 3 * * *"')
+      .optional(),
+    /** The time zone of `cron`. */
+    timezone: z.string().refine(isTimeZone, 'expected a time zone, such as "Europe/Paris"').default("UTC"),
+    /** A sweep queues a thread that has this many uncompacted checkpoints, busy or not. */
+    after: count.default(200),
+    /** A sweep queues a thread that has anything left to do once it has not been written for this long. */
+    idle: duration.prefault("10m"),
+    /** Prunes each thread before compacting it. Without it, no history is ever removed. */
+    retention: retention.optional(),
+    /** How many jobs this worker runs at once. */
+    concurrency: count.max(1000).default(2),
+    /** How often a job is tried in all, when it fails for a reason that may pass. */
+    attempts: count.default(5),
+    /** The pause before the second attempt. It doubles each time, up to an hour. */
+    backoffMs: count.max(HOUR_MS).default(5000),
+    /** How long a dead worker keeps its jobs and its schedule. A live one renews them. */
+    leaseMs: count.min(500).max(HOUR_MS).default(30_000),
+    /** How many completed jobs the queue remembers, and how many failed ones. */
+    history: z.number().int().nonnegative().default(100),
+    /** A pino logger, or one like it. By default warnings and errors go to standard output, as JSON. */
+    logger: withMethods<WorkerLogger>("debug", "info", "warn", "error").optional(),
+    /** Serves `/health` and `/metrics`, without authentication. Port 0 picks a free one. */
+    http: z
+      .strictObject({ port: z.number().int().min(0).max(65_535), host: z.string().min(1).default("127.0.0.1") })
+      .optional(),
+  })
+  .check(namesOneServer)
+  .refine(({ every, cron }) => every === undefined || cron === undefined, "give either every or cron, not both");
+
+export type CompactionQueueOptions = z.input<typeof compactionQueueOptions>;
+export type CompactionWorkerOptions = z.input<typeof compactionWorkerOptions>;
+export type WorkerSettings = z.output<typeof compactionWorkerOptions>;
+export type Retention = z.output<typeof retention>;
