@@ -1,5 +1,5 @@
 import { randomBytes } from "node:crypto";
-import { Annotation, MemorySaver, messagesStateReducer, Overwrite, START } from "@langchain/langgraph";
+import { Annotation, emptyCheckpoint, MemorySaver, messagesStateReducer, Overwrite, START } from "@langchain/langgraph";
 import { describe, expect, test } from "vitest";
 import { checkChannels, withDiffChains } from "../../src/index.js";
 import { keysOf, serverCost, storedBytes } from "../support/inspect-redis.js";
@@ -132,7 +132,14 @@ describe("getDeltaChannelHistory", () => {
 
   const missing = { code: "ANCESTOR_MISSING", threadId: "t" };
 
-  test("throws when an ancestor has been lost", async () => {
+  test("throws when an ancestor is missing", async () => {
+    const saver = redis.saver();
+    const parent = { configurable: { thread_id: "t", checkpoint_ns: "", checkpoint_id: emptyCheckpoint().id } };
+    const config = await saver.put(parent, emptyCheckpoint(), { source: "loop", step: 1, parents: {} }, {});
+    await expect(saver.getDeltaChannelHistory({ config, channels: ["log"] })).rejects.toMatchObject(missing);
+  });
+
+  test("reports damage when an ancestor's record is removed by hand", async () => {
     const open = newStore();
     for (const i of range(3)) await echo(delta(), open()).invoke({ log: [i] }, thread());
     const history = await historyOf(echo(delta(), open()));
@@ -142,8 +149,9 @@ describe("getDeltaChannelHistory", () => {
     const slot = members.filter((member) => member.subarray(2, 18).equals(lost));
     expect(await redis.client.zrem(index, ...slot)).toBeGreaterThan(0);
     const asked = { config: history[0].config, channels: ["log"] };
-    await expect(open().getDeltaChannelHistory(asked)).rejects.toMatchObject(missing);
-    await expect(valuesOf(echo(delta(), open()))).rejects.toMatchObject(missing);
+    const damaged = { code: "DATA_DAMAGED", threadId: "t" };
+    await expect(open().getDeltaChannelHistory(asked)).rejects.toMatchObject(damaged);
+    await expect(valuesOf(echo(delta(), open()))).rejects.toMatchObject(damaged);
   });
 
   test("a checkpoint is refused when the ancestors that it is rebuilt from are not there", async () => {
