@@ -1,0 +1,48 @@
+import { once } from "node:events";
+import { type AddressInfo, connect, createServer, type Socket } from "node:net";
+
+/**
+ * What becomes of a chunk from the client. `drop reply` delivers it and cuts the connection when Redis answers; `cut`
+ * delivers only its first half; `swallow` leaves the connection open and deaf from then on.
+ */
+export type Fate = "pass" | "drop reply" | "cut" | "swallow";
+
+/** A loopback proxy to a loopback `port`. Set `fate` to make it fail. */
+export async function startProxy(port: number) {
+  const sockets = new Set<Socket>();
+  const server = createServer({ noDelay: true }, (client) => {
+    const upstream = connect({ port, host: "127.0.0.1", noDelay: true });
+    let fate: Fate = "pass";
+    for (const socket of [client, upstream]) {
+      sockets.add(socket);
+      socket.on("error", () => {});
+      socket.on("close", () => {
+        sockets.delete(socket);
+        client.destroy();
+        upstream.destroy();
+      });
+    }
+    client.on("data", (chunk: Buffer) => {
+      if (fate === "pass") proxy.seen[(fate = proxy.fate(chunk))]++;
+      if (fate === "cut") upstream.end(chunk.subarray(0, chunk.length >> 1));
+      else if (fate !== "swallow") upstream.write(chunk);
+    });
+    upstream.on("data", (chunk) => {
+      if (fate === "drop reply") client.resetAndDestroy();
+      else if (fate === "pass") client.write(chunk);
+    });
+  });
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  const own = (server.address() as AddressInfo).port;
+  const proxy = {
+    port: own,
+    url: `redis://127.0.0.1:${own}`,
+    fate: (_chunk: Buffer): Fate => "pass",
+    seen: { pass: 0, "drop reply": 0, cut: 0, swallow: 0 },
+    async stop() {
+      for (const socket of sockets) socket.destroy();
+      await once(server.close(), "close");
+    },
+  };
+  return proxy;
+}
