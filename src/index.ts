@@ -5,6 +5,18 @@ export { stampMessageIds } from "./channels/messages.js";
 export { withDiffChains } from "./channels/with-diff-chains.js";
 export type { DiffChainValue, DiffDelta } from "./delta/write-log.js";
 export { type ErrorCode, RedisDeltaError } from "./errors.js";
-export type { FromUrlOptions, LockOptions, RedisDeltaSaverOptions } from "./saver/options.js";
+export type { CompactResult } from "./maintenance/compact.js";
+export type { PruneResult } from "./maintenance/prune.js";
+export type { ThreadStats } from "./maintenance/stats.js";
+export type { ThreadSummary } from "./maintenance/summaries.js";
+export type { VerifyResult } from "./maintenance/verify.js";
+export type {
+  CompactOptions,
+  CopyOptions,
+  FromUrlOptions,
+  LockOptions,
+  PruneOptions,
+  RedisDeltaSaverOptions,
+} from "./saver/options.js";
 export { RedisDeltaSaver } from "./saver/redis-delta-saver.js";
 export type { OperationEvent } from "./store/operation.js";

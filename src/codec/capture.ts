@@ -3,7 +3,7 @@ import { isDeltaSnapshot } from "@langchain/langgraph-checkpoint";
 import { Blob, Branch, extend, Kind, type Node } from "../delta/node.js";
 import { chainAsData, type DiffChainValue, isChain, isHandle, type WriteLog } from "../delta/write-log.js";
 import { RedisDeltaError } from "../errors.js";
-import { asBinary } from "./binary.js";
+import { asBinary, restoreBinary } from "./binary.js";
 import { type Fields, messageTypeOfPrototype, nearestMessageType } from "./message-types.js";
 import { captureMessage } from "./message.js";
 
@@ -109,7 +109,12 @@ export class Capture {
     if (type && (!this.rules.sealed || (value as { lc_id: string[] }).lc_id.at(-1) === type.className)) {
       return captureMessage(value as Fields, type, hint, this, depth);
     }
-    if (this.rules.sealed || (value as Fields).lc_serializable === true) return this.rules.opaque(value);
+    if (this.rules.sealed) {
+      // A serde may hand the very bytes back, and read them only later.
+      const binary = asBinary(value);
+      return this.rules.opaque(binary ? (restoreBinary(...binary) as object) : value);
+    }
+    if ((value as Fields).lc_serializable === true) return this.rules.opaque(value);
     return this.builtIn(value, hint, depth) ?? this.json(value as Fields, hint, depth);
   }
 

@@ -16,6 +16,15 @@ import type { CheckpointHeader, Versions } from "../store/records.js";
 import type { Thread } from "../store/thread.js";
 import type { Ids } from "./ids.js";
 
+/** The checkpoint of the innermost graph around a subgraph. Pruning needs it, and cannot read encrypted metadata. */
+function callerOf(namespace: string, metadata: CheckpointMetadata | undefined): string | undefined {
+  if (namespace === "") return undefined;
+  const depth = (name: string): number => (name === "" ? 0 : name.split("|").length);
+  const outer = Object.entries(metadata?.parents ?? {}).filter(([name]) => depth(name) < depth(namespace));
+  const id: unknown = outer.toSorted(([a], [b]) => depth(a) - depth(b)).at(-1)?.[1];
+  return typeof id === "string" ? id : undefined;
+}
+
 /** Captures the arguments of one `put` or `putWrites`, before the caller can mutate them. */
 export class ChangeCapture {
   private readonly captures: Captures;
@@ -83,7 +92,17 @@ export class ChangeCapture {
       throw new RedisDeltaError("INVALID_ARGUMENT", "checkpoint.v must be a number.");
     const time = Date.parse(ts);
     const parentId = this.ids.checkpoint(this.config);
-    return { parentId, v: checkpoint.v, ts, time: Number.isNaN(time) ? Date.now() : time, versions, seen, replayed };
+    const callerId = callerOf(this.namespace, metadata);
+    return {
+      parentId,
+      callerId,
+      v: checkpoint.v,
+      ts,
+      time: Number.isNaN(time) ? Date.now() : time,
+      versions,
+      seen,
+      replayed,
+    };
   }
 
   private versions(given: ChannelVersions | undefined): Versions {

@@ -87,6 +87,33 @@ export const lockOptions = z.strictObject({
   leaseMs: delayMs.min(50).default(10_000),
 });
 
+const signal = z.instanceof(AbortSignal).optional();
+
+export const compactOptions = z.strictObject({
+  /** Stops the work between two steps. What is done by then stays done. */
+  signal,
+});
+
+export const pruneOptions = z
+  .strictObject({
+    /** Keep this many of the newest checkpoints. */
+    keepLast: z.number().int().positive().optional(),
+    /** Remove only checkpoints made before this date, or more than this many minutes ago. */
+    olderThan: z.union([z.date(), z.number().nonnegative()]).optional(),
+    /** Report what would go, and change nothing. */
+    dryRun: z.boolean().default(false),
+    signal,
+  })
+  .refine(({ keepLast, olderThan }) => (keepLast ?? olderThan) !== undefined, "give keepLast, olderThan or both");
+
+export const copyOptions = z.strictObject({
+  /** Replace the target if it exists. */
+  overwrite: z.boolean().default(false),
+});
+
+export type CompactOptions = z.input<typeof compactOptions>;
+export type PruneOptions = z.input<typeof pruneOptions>;
+export type CopyOptions = z.input<typeof copyOptions>;
 export type RedisDeltaSaverOptions = z.input<typeof saverOptions>;
 export type FromUrlOptions = z.input<typeof urlOptions>;
 export type LockOptions = z.input<typeof lockOptions>;

@@ -11,6 +11,12 @@ import {
 } from "@langchain/langgraph-checkpoint";
 import type { Cluster, Redis } from "ioredis";
 import { RedisDeltaError } from "../errors.js";
+import { compact, type CompactResult } from "../maintenance/compact.js";
+import { readImage, writeImage } from "../maintenance/image.js";
+import { prune, type PruneResult } from "../maintenance/prune.js";
+import { stats, type ThreadStats } from "../maintenance/stats.js";
+import { summaries, type ThreadSummary } from "../maintenance/summaries.js";
+import { verify, type VerifyResult } from "../maintenance/verify.js";
 import { connect } from "../store/connect.js";
 import { leaseToken, withLease } from "../store/lease.js";
 import type { Change } from "../store/plan.js";
@@ -24,11 +30,17 @@ import { configOf, Ids, threadOf } from "./ids.js";
 import { listTuples } from "./list-tuples.js";
 import { openStore, queueWhenDue } from "./open-store.js";
 import {
+  type CompactOptions,
+  compactOptions,
+  type CopyOptions,
+  copyOptions,
   type FromUrlOptions,
   type LockOptions,
   lockOptions,
   minutes,
   parseOptions,
+  type PruneOptions,
+  pruneOptions,
   type RedisDeltaSaverOptions,
   saverOptions,
   toMs,
@@ -50,11 +62,12 @@ export class RedisDeltaSaver extends BaseCheckpointSaver {
   constructor(client: Redis | Cluster, options: RedisDeltaSaverOptions = {}) {
     const settings = parseOptions(saverOptions, options, "RedisDeltaSaver");
     super(settings.serde);
-    // Assigning a serde later would look like encryption and be none.
-    Object.defineProperty(this, "serde", { writable: false });
     this.store = openStore(client, settings);
     this.writes = new WriteQueue(this.store, settings.compaction && queueWhenDue(this.store, settings.compaction));
     this.ids = new Ids(settings.limits.maxIdLength);
+    // Logging the saver must not print the client's password. Assigning a serde would look like encryption and be none.
+    const hidden = { enumerable: false, writable: false };
+    Object.defineProperties(this, { store: hidden, writes: hidden, serde: hidden });
   }
 
   /** Connects to `url`. The saver owns the connection, and `end()` closes it. */
@@ -182,6 +195,43 @@ export class RedisDeltaSaver extends BaseCheckpointSaver {
     );
   }
 
+  /** Packs the thread's history into compressed segments and snapshots its head. Every checkpoint reads as before. */
+  async compact(threadId: string | number, options: CompactOptions = {}): Promise<CompactResult> {
+    const { signal } = parseOptions(compactOptions, options, "compact");
+    return this.maintain("compact", threadId, (thread) => compact(thread, signal));
+  }
+
+  /** Removes old checkpoints and frees what only they needed. The latest is always kept. */
+  async prune(threadId: string | number, options: PruneOptions): Promise<PruneResult> {
+    const { keepLast = 1, olderThan, dryRun, signal } = parseOptions(pruneOptions, options ?? {}, "prune");
+    const since = typeof olderThan === "number" ? Date.now() - toMs(olderThan) : (olderThan?.getTime() ?? Infinity);
+    return this.maintain("prune", threadId, (thread) => prune(thread, { keepLast, since, dryRun, signal }));
+  }
+
+  /** Every thread under the prefix, on every shard, in no order. It scans the keyspace, a page at a time. */
+  listThreads(): AsyncGenerator<ThreadSummary> {
+    const operation = this.store.operation("listThreads", undefined, { paged: true });
+    return operation.each(summaries(this.store, operation));
+  }
+
+  /** Copies a thread as it is at one moment, with all its history. The copy appears whole or not at all. */
+  async copyThread(fromId: string | number, toId: string | number, options: CopyOptions = {}): Promise<void> {
+    const publishing = parseOptions(copyOptions, options, "copyThread");
+    this.ids.thread(toId);
+    const image = await this.maintain("copyThread", fromId, readImage);
+    await this.maintain("copyThread", toId, (thread) => writeImage(thread, image, publishing));
+  }
+
+  /** Where a thread's bytes are, channel by channel. */
+  async stats(threadId: string | number): Promise<ThreadStats> {
+    return this.maintain("stats", threadId, stats);
+  }
+
+  /** Checks every link and payload of a thread, and names its last good checkpoint. */
+  async verify(threadId: string | number): Promise<VerifyResult> {
+    return this.maintain("verify", threadId, verify);
+  }
+
   /** Waits for the writes under way, then closes the connection if the saver opened it. */
   async end(): Promise<void> {
     await this.writes.drained();
@@ -192,6 +242,20 @@ export class RedisDeltaSaver extends BaseCheckpointSaver {
   private thread(operation: string, threadId: unknown, options?: { paged: boolean }): Thread {
     const id = this.ids.thread(threadId);
     return this.writes.thread(id, this.store.operation(operation, id, options));
+  }
+
+  /** Maintenance sees this process's earlier writes, trusts no cache, and does not count as using the thread. */
+  private maintain<Result>(
+    name: string,
+    threadId: unknown,
+    work: (thread: Thread) => Promise<Result>,
+  ): Promise<Result> {
+    const id = this.ids.thread(threadId);
+    const operation = this.store.operation(name, id, { paged: true });
+    return operation.run(async () => {
+      await this.writes.drained(id);
+      return work(this.store.coldThread(id, operation));
+    });
   }
 
   private read<Result>(

@@ -3,9 +3,9 @@ import type { Cell, TaskCell } from "./records.js";
 import type { Slot } from "./slot.js";
 
 /** What a `DeltaChannel` is rebuilt from. */
-export interface ChannelHistory {
+interface ChannelHistory {
   seed: Cell | undefined;
-  /** Oldest first. */
+  /** Newest first. */
   writes: TaskCell[];
 }
 
@@ -45,19 +45,26 @@ export class Ancestry {
       if (this.unseeded.delete(channel)) this.onMissing(id, channel);
     }
     if (!known) return;
-    this.collect(slot.writes);
     if (slot.checkpoint) {
+      this.collect(slot.writes);
       for (const cell of slot.checkpoint.cells) this.seed(cell);
       if (this.unseeded.size > 0) this.next = slot.checkpoint.parentId;
     } else {
       const { cells } = slot.history!;
+      // Writes can reach a checkpoint after it was pruned, and may repeat those that its history holds.
+      const tasks = new Set(cells.map((cell) => cell.taskId));
+      this.collect(slot.writes.filter((write) => !tasks.has(write.taskId)));
       this.collect(cells.filter((cell) => cell.taskId !== undefined));
       for (const cell of cells) if (cell.taskId === undefined) this.seed(cell);
     }
   }
 
-  histories(): Map<string, ChannelHistory> {
-    return new Map([...this.found].map(([name, { seed, writes }]) => [name, { seed, writes: writes.toReversed() }]));
+  /** For each channel its seed, which has no task, and then its writes, oldest first. */
+  cells(): TaskCell[] {
+    return [...this.found.values()].flatMap(({ seed, writes }) => [
+      ...(seed ? [{ ...seed, taskId: undefined }] : []),
+      ...writes.toReversed(),
+    ]);
   }
 
   private collect(writes: readonly TaskCell[]): void {

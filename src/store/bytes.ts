@@ -13,6 +13,11 @@ export function u32(value: number): Buffer {
   return bytes;
 }
 
+/** Bytes after their length, as scripts take the items of a list. */
+export function sized(bytes: Buffer): Buffer[] {
+  return [u32(bytes.length), bytes];
+}
+
 export function pushVarint(bytes: number[], value: number): void {
   let rest = value;
   for (; rest > 127; rest >>>= 7) bytes.push((rest & 127) | 128);

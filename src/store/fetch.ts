@@ -35,8 +35,7 @@ export class Claim {
     for (const [id, segment] of cache.segments) this.segments.set(id, segment);
     this.empty = cache.top === 0 && this.segments.size === 0;
     const held = this.holding === "recent" ? [cache.top, NO_BYTES] : [0, cache.bitmap()];
-    const { refreshOnRead, ttlMs } = store.settings;
-    return [...held, encodeSegmentIds(this.segments.keys()), refreshOnRead ? ttlMs : ""];
+    return [...held, encodeSegmentIds(this.segments.keys()), this.thread.renews ? store.settings.ttlMs : ""];
   }
 
   /** Checks and opens the entries and segments of a reply. */

@@ -61,7 +61,7 @@ export async function* listSlots(
 /** Each namespace of a thread, with the highest id in it. */
 async function listNamespaces(thread: Thread): Promise<{ namespace: string; id: string }[]> {
   const highest = new Map<string, string>();
-  // Markers sort last and are read first, so slots are read once more in case a compaction has packed some meanwhile.
+  // Markers are read before slots, so a namespace that is packed between two pages would be missed.
   for (let settled = false; !settled;) {
     const epochs = new Set<string>();
     for (let below: Buffer = Buffer.from("+"); below.length > 0;) {

@@ -1,12 +1,12 @@
-import { type Codec, isSealed, type Piece, plainPiece } from "../codec/codec.js";
+import { type Codec, isSealed, plainPiece } from "../codec/codec.js";
 import type { Catalog } from "../delta/catalog.js";
 import { nextDelta } from "../delta/chain.js";
 import { diff } from "../delta/diff.js";
-import type { Delta } from "../delta/draft.js";
 import { type Node, noteWritten, sizeOf } from "../delta/node.js";
-import { applyPatch, Op, type Patch } from "../delta/patch.js";
-import { isError, locate } from "../errors.js";
-import { NO_BYTES, u32 } from "./bytes.js";
+import { Op } from "../delta/patch.js";
+import { locate } from "../errors.js";
+import { NO_BYTES, sized } from "./bytes.js";
+import { type Encoded, encodeDelta } from "./encode-delta.js";
 import { encodeEntry, type Link } from "./entry.js";
 import { type Layout, LayoutDraft } from "./layout.js";
 import { encodeRecord } from "./record.js";
@@ -45,15 +45,6 @@ export function isLarge(node: Node): boolean {
   return sizeOf(node) >= INLINE_BYTES;
 }
 
-const sized = (bytes: Buffer): Buffer[] => [u32(bytes.length), bytes];
-
-/** A delta as stored, with the patch that a reader will find in it. */
-interface Encoded {
-  readonly piece: Piece;
-  readonly patch: Patch;
-  readonly sources: readonly Stored[];
-}
-
 /** Turns changes into what lua/write.lua takes. New entries join the catalog at once, so later changes can use them. */
 export class Plan {
   /** Their seqs are -1, -2, ... until Redis has numbered them. */
@@ -86,7 +77,8 @@ export class Plan {
       }
     }
     if (change.kind === "checkpoint") {
-      const { piece: metadata } = await this.encode(
+      const { piece: metadata } = await encodeDelta(
+        this.codec,
         change.metadata,
         diff(change.metadata, { sealed: this.codec.sealed }),
       );
@@ -137,7 +129,7 @@ export class Plan {
     const { ops } = delta.patch;
     let stored = typeof ops !== "number" && ops[0] === Op.Take && ops.length === 2 ? delta.sources[0] : undefined;
     if (!stored) {
-      const encoded = await this.encode(node, delta);
+      const encoded = await encodeDelta(this.codec, node, delta);
       // A write that only points at stored content is no base for anything, so it needs no entry.
       const inline = !isLarge(node) || (kind === "writes" && delta.size < INLINE_BYTES);
       if (inline) return { channel, links: encoded.sources, piece: encoded.piece };
@@ -146,25 +138,6 @@ export class Plan {
     this.catalog.touch(stored);
     if (kind === "checkpoint") this.catalog.setLatest(namespace, channel, stored);
     return { channel, links: [stored], piece: WHOLE_LINK };
-  }
-
-  private async encode(node: Node, delta: Delta<Stored>): Promise<Encoded> {
-    const { codec } = this;
-    if (!codec.sealed) return { piece: plainPiece(delta.patch), patch: delta.patch, sources: delta.sources };
-    const attempt = async ({ patch: written, sources }: Delta<Stored>): Promise<Encoded> => {
-      const piece = await codec.seal(written);
-      const patch = await codec.open(piece);
-      applyPatch(
-        patch,
-        sources.map((source) => source.value),
-      );
-      return { piece, patch, sources };
-    };
-    // A serde may turn a part of a value into something that no longer fits the rest. It is then given the whole.
-    return attempt(delta).catch((error: unknown) => {
-      if (delta.patch.ops === 0 || !isError(error, "DATA_DAMAGED", "SERDE_FAILED")) throw error;
-      return attempt(diff(node, { sealed: true }));
-    });
   }
 
   private append(channel: string, node: Node, { piece, patch, sources }: Encoded): Stored {

@@ -1,7 +1,8 @@
 import type { Node } from "../delta/node.js";
+import { isError } from "../errors.js";
 import { NO_BYTES } from "./bytes.js";
 import type { Argument } from "./connection.js";
-import { Claim, findIn, HOLDINGS, linkMissing } from "./fetch.js";
+import { Claim, fetchValues, findIn, HOLDINGS, linkMissing } from "./fetch.js";
 import { type Cell, type CheckpointRecord, WHOLE_LINK } from "./records.js";
 import { isResolved, linksOf, resolve, type Resolved, valuesOf } from "./resolve.js";
 import { decodeId, encodeId, encodeNamespace } from "./slot-key.js";
@@ -84,12 +85,21 @@ export async function readCheckpoint(thread: Thread, namespace: string, id?: str
   return undefined;
 }
 
-/** Loads a slot that a listing gave: from what is at hand if that is enough, else from Redis. */
-export async function loadSlot(thread: Thread, slot: Slot): Promise<Loaded | undefined> {
+/** Loads slots that a listing gave: from what is at hand if that is enough, else with one call for them all. */
+export async function* loadSlots(thread: Thread, slots: readonly Slot[]): AsyncGenerator<Loaded> {
   const { codec } = thread.store;
-  const cells = cellsOf(slot);
-  const find = findIn([...thread.cache.segments.values()]);
-  const result = thread.cache.state?.torn ? undefined : await resolve(linksOf(cells), find, thread.cache, codec);
-  if (!result || !isResolved(result)) return readCheckpoint(thread, slot.namespace, slot.id);
-  return { slot, checkpoint: slot.checkpoint!, nodes: await valuesOf(cells, result, codec) };
+  const links = linksOf(slots.flatMap(cellsOf));
+  const resolved = await (async (): Promise<Resolved | undefined> => {
+    const result = await resolve(links, findIn([...thread.cache.segments.values()]), thread.cache, codec);
+    return isResolved(result) ? result : fetchValues(thread, links);
+  })().catch((error: unknown) => {
+    if (!isError(error, "DATA_DAMAGED", "THREAD_TORN")) throw error;
+  });
+  for (const slot of slots) {
+    // Some have been pruned since they were listed, or some are damaged. A read of each tells which.
+    const loaded = resolved
+      ? { slot, checkpoint: slot.checkpoint!, nodes: await valuesOf(cellsOf(slot), resolved, codec) }
+      : await readCheckpoint(thread, slot.namespace, slot.id);
+    if (loaded) yield loaded;
+  }
 }

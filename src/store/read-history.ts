@@ -6,7 +6,6 @@ import type { Argument } from "./connection.js";
 import { Claim, fetchValues, findIn } from "./fetch.js";
 import { justAbove, listSlots } from "./list-slots.js";
 import { adopt } from "./read-checkpoint.js";
-import type { Cell, TaskCell } from "./records.js";
 import { isResolved, linksOf, resolve, valuesOf } from "./resolve.js";
 import { decodeId, encodeId, encodeNamespace } from "./slot-key.js";
 import { parseMember, type Slot, slotsOf } from "./slot.js";
@@ -79,8 +78,7 @@ async function readOnce(thread: Thread, { namespace, id, channels }: HistoryRequ
   const ancestry = new Ancestry(asked, (await slotOf(decodeId(start)))?.checkpoint?.parentId);
   const atHand = new Map(walked.map((slot) => [slot.id, slot]));
   while (ancestry.next !== undefined) ancestry.visit(atHand.get(ancestry.next) ?? (await slotOf(ancestry.next)));
-  const seedOf = (seed: Cell | undefined): TaskCell[] => (seed ? [{ ...seed, taskId: undefined }] : []);
-  const cells = [...ancestry.histories().values()].flatMap(({ seed, writes }) => [...seedOf(seed), ...writes]);
+  const cells = ancestry.cells();
 
   const links = linksOf(cells);
   const inSegments = findIn([...thread.cache.segments.values()]);

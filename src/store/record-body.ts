@@ -34,8 +34,8 @@ function cellFromWire(channel: string, wire: Wire, take: TakeLinks): Cell {
   return linked === true ? { channel, links: take(count), piece } : { channel, links: [], piece: wire as Piece };
 }
 
-const taskToWire = (taskId: string): Wire => packUuid(taskId) ?? toWire(taskId);
-const taskFromWire = (wire: Wire): string => (Buffer.isBuffer(wire) ? unpackUuid(wire) : (fromWire(wire) as string));
+const idToWire = (id: string): Wire => packUuid(id) ?? toWire(id);
+const idFromWire = (wire: Wire): string => (Buffer.isBuffer(wire) ? unpackUuid(wire) : (fromWire(wire) as string));
 
 export function checkpointToWire(record: CheckpointRecord, layout: LayoutDraft): Wire {
   // A step gives the same version to many channels, so each is written once.
@@ -55,6 +55,7 @@ export function checkpointToWire(record: CheckpointRecord, layout: LayoutDraft):
     versions,
     seen,
     record.replayed.map((name) => layout.name(name)),
+    record.callerId === undefined ? null : idToWire(record.callerId),
     record.metadata,
     ...record.cells.map(cellToWire),
   ];
@@ -66,8 +67,8 @@ export function checkpointFromWire(
   layout: Layout,
   take: TakeLinks,
 ): CheckpointRecord {
-  type Body = [number, number, Wire, Wire[], number[], (number | number[])[], number[], Piece, ...Wire[]];
-  const [v, time, ts, table, versions, seenPairs, replayed, metadata, ...cells] = wire as Body;
+  type Body = [number, number, Wire, Wire[], number[], (number | number[])[], number[], Wire, Piece, ...Wire[]];
+  const [v, time, ts, table, versions, seenPairs, replayed, caller, metadata, ...cells] = wire as Body;
   const versionsOf = (pairs: readonly number[]): Versions => {
     const result: Versions = {};
     for (let i = 0; i < pairs.length; i += 2) {
@@ -82,6 +83,7 @@ export function checkpointFromWire(
   return {
     kind: "checkpoint",
     parentId: head.parentId,
+    callerId: caller === null ? undefined : idFromWire(caller),
     v,
     time,
     ts: ts === null ? new Date(time).toISOString() : (fromWire(ts) as string),
@@ -96,7 +98,7 @@ export function checkpointFromWire(
 export function writesToWire({ taskId, taskPath, cells }: WritesRecord, layout: LayoutDraft): Wire {
   const path = taskPath.startsWith(NODE_PATH) ? layout.name(taskPath.slice(NODE_PATH.length)) : toWire(taskPath);
   return [
-    taskToWire(taskId),
+    idToWire(taskId),
     path,
     ...cells.flatMap((cell) => [layout.name(cell.channel), cell.index, cellToWire(cell)]),
   ];
@@ -110,11 +112,11 @@ export function writesFromWire(wire: Wire, layout: Layout, take: TakeLinks): Wri
     cells.push({ channel, links, piece, index: body[i + 1] as number });
   }
   const taskPath = typeof body[1] === "number" ? NODE_PATH + layout.nameOf(body[1]) : (fromWire(body[1]) as string);
-  return { kind: "writes", taskId: taskFromWire(body[0]), taskPath, cells };
+  return { kind: "writes", taskId: idFromWire(body[0]), taskPath, cells };
 }
 
 export function historyToWire({ dropped, cells }: HistoryRecord, layout: LayoutDraft): Wire {
-  const task = (cell: TaskCell): Wire => (cell.taskId === undefined ? null : taskToWire(cell.taskId));
+  const task = (cell: TaskCell): Wire => (cell.taskId === undefined ? null : idToWire(cell.taskId));
   return [
     dropped.map((name) => layout.name(name)),
     ...cells.flatMap((cell) => [layout.name(cell.channel), task(cell), cellToWire(cell)]),
@@ -125,7 +127,7 @@ export function historyFromWire(wire: Wire, layout: Layout, take: TakeLinks): Hi
   const body = wire as Wire[];
   const cells: TaskCell[] = [];
   for (let i = 1; i < body.length; i += 3) {
-    const taskId = body[i + 1] === null ? undefined : taskFromWire(body[i + 1]);
+    const taskId = body[i + 1] === null ? undefined : idFromWire(body[i + 1]);
     cells.push({ ...cellFromWire(layout.nameOf(body[i] as number), body[i + 2], take), taskId });
   }
   return { kind: "history", dropped: (body[0] as number[]).map((number) => layout.nameOf(number)), cells };

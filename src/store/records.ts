@@ -17,6 +17,8 @@ export type Versions = Record<string, number | string>;
 /** What a checkpoint says about itself, apart from the application's values. */
 export interface CheckpointHeader {
   readonly parentId: string | undefined;
+  /** In a subgraph, the checkpoint of the graph that called it. */
+  readonly callerId: string | undefined;
   readonly v: number;
   readonly ts: string;
   /** When it was made, in ms: `ts` where that is a date, else when it was stored. */

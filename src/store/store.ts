@@ -30,9 +30,11 @@ export class Store implements Surroundings {
     return new Thread(this, id, operation, cache ?? new ThreadCache());
   }
 
-  /** A thread with a cache of its own, for work that must see only what Redis has, and not crowd out others. */
+  /** A thread for maintenance, which must see only what Redis has, crowd no other out of the cache, and renew no TTL. */
   coldThread(id: string, operation: Operation): Thread {
-    return new Thread(this, id, operation, new ThreadCache());
+    const thread = new Thread(this, id, operation, new ThreadCache());
+    thread.renews = false;
+    return thread;
   }
 
   /** Keeps what an operation has learnt about its thread, within the cache's bound. */

@@ -35,7 +35,7 @@ export interface ThreadState {
   readonly bytes: number;
   readonly updated: number;
   /** The thread's own idle lifetime in ms, 0 when it is pinned; absent when it follows the default. */
-  readonly ttl?: number;
+  readonly ttl?: number | undefined;
   readonly torn?: true;
 }
 

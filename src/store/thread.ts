@@ -28,7 +28,6 @@ export interface Surroundings {
 
 /** A script's reply, for a thread that exists. */
 export interface Answer<Parts = unknown[]> {
-  readonly status: string;
   readonly state: ThreadState;
   readonly layout: Layout;
   /** The cache's era as of this reply. */
@@ -57,6 +56,13 @@ export function lockLost(): RedisDeltaError {
   return new RedisDeltaError("LOCK_LOST", `${problem}. Take the lock again and repeat the turn.`);
 }
 
+/** The thread changed under maintenance, which must plan again: keeping `pins` if there are any, else from a new scan. */
+export class Overtaken extends Error {
+  constructor(readonly pins: readonly Buffer[] = []) {
+    super("The thread changed while it was being worked on.");
+  }
+}
+
 /** The status of a reply, unless it is one that no caller can go on from. */
 export function statusOf(reply: Reply): string {
   const status = reply[0].toString();
@@ -70,6 +76,8 @@ export function statusOf(reply: Reply): string {
 /** One operation's view of one thread. */
 export class Thread {
   readonly keys: ThreadKeys;
+  /** Whether a read starts the idle lifetime anew. */
+  renews: boolean;
 
   constructor(
     readonly store: Surroundings,
@@ -78,6 +86,7 @@ export class Thread {
     public cache: ThreadCache,
   ) {
     this.keys = new ThreadKeys(store.settings.prefix, id, store.settings.stage);
+    this.renews = store.settings.refreshOnRead;
   }
 
   async send(
@@ -108,6 +117,7 @@ export class Thread {
       const reply = await this.send(script, streams, [...head, ...args()], replicate);
       const status = statusOf(reply);
       if (status === "absent") return void this.cache.observeAbsence();
+      if (status === "moved" || status === "pinned") throw new Overtaken(reply[1] as Buffer[] | undefined);
       const answer = this.observe<Parts>(reply, known);
       if (status !== "layout") return answer;
     }
@@ -115,11 +125,11 @@ export class Thread {
 
   /** Reads the state and layout that lead a reply. `known` is the layout that the call was made with. */
   observe<Parts>(reply: Reply, known: Layout | undefined, stampBefore?: string): Answer<Parts> {
-    const [status, json, text, ...parts] = reply;
+    const [, json, text, ...parts] = reply;
     const state = JSON.parse(String(json)) as ThreadState;
     const layout = known?.tag === state.layout ? known : Layout.parse(String(text), state.layout);
     this.cache.observe(state, layout, stampBefore);
     this.store.likelyStreams = layout.streams;
-    return { status: status.toString(), state, layout, era: this.cache.era, parts: parts as Parts };
+    return { state, layout, era: this.cache.era, parts: parts as Parts };
   }
 }

@@ -20,7 +20,7 @@ export async function* threadIds(store: Surroundings, operation: Operation): Asy
 }
 
 /** Deletes a thread that cannot name its own keys, by looking for them. */
-async function sweep(thread: Thread, lockToken: string): Promise<void> {
+export async function sweepThread(thread: Thread, lockToken: string): Promise<void> {
   const streams = new Set<string>();
   for await (const keys of thread.store.connection.scan(thread.operation, thread.keys.stem)) {
     for (const stream of keys.flatMap((key) => thread.keys.streamOf(key) ?? [])) streams.add(stream);
@@ -37,7 +37,7 @@ export async function deleteThread(thread: Thread, lockToken: string): Promise<v
     await thread.call("delete-thread", () => ["", lockToken], true);
   } catch (error) {
     if (!isError(error, "THREAD_TORN", "DATA_DAMAGED")) throw error;
-    await sweep(thread, lockToken);
+    await sweepThread(thread, lockToken);
   }
   thread.cache.observeAbsence();
 }

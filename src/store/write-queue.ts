@@ -31,7 +31,7 @@ const lull = (): Promise<void> => new Promise((resolve) => process.nextTick(reso
 /** The writes of one thread, sent in order. Those that pile up while one batch is under way share the next round trip. */
 class Lane {
   readonly waiting: Waiting[] = [];
-  drained: Promise<void> = Promise.resolve();
+  readonly unsettled = new Set<Promise<void>>();
 
   constructor(public cache: ThreadCache) {}
 
@@ -85,23 +85,26 @@ export class WriteQueue {
     return this.store.thread(id, operation, this.lanes.get(id)?.cache);
   }
 
-  write(thread: Thread, write: Write): Promise<void> {
-    return new Promise((resolve, reject) => {
-      // It may fail long before its turn comes, and is reported then.
-      write.captured?.catch(() => {});
-      const running = this.lanes.get(thread.id);
-      const lane = running ?? new Lane(thread.cache);
-      lane.waiting.push({ ...write, alone: false, resolve, reject });
-      if (running) return;
+  async write(thread: Thread, write: Write): Promise<void> {
+    // It may fail long before its turn comes, and is reported then.
+    write.captured?.catch(() => {});
+    const running = this.lanes.get(thread.id);
+    const lane = running ?? new Lane(thread.cache);
+    const written = new Promise<void>((resolve, reject) =>
+      lane.waiting.push({ ...write, alone: false, resolve, reject }),
+    );
+    lane.unsettled.add(written);
+    if (!running) {
       this.lanes.set(thread.id, lane);
-      lane.drained = this.drain(thread.id, lane);
-    });
+      void this.drain(thread.id, lane);
+    }
+    await written.finally(() => lane.unsettled.delete(written));
   }
 
   /** Resolves once the writes made so far, to one thread or to all, have ended. */
   async drained(threadId?: string): Promise<void> {
     const lanes = threadId === undefined ? [...this.lanes.values()] : [this.lanes.get(threadId)];
-    await Promise.all(lanes.map(async (lane) => lane?.drained));
+    await Promise.allSettled(lanes.flatMap((lane) => [...(lane?.unsettled ?? [])]));
   }
 
   private async drain(id: string, lane: Lane): Promise<void> {

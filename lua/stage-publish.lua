@@ -1,0 +1,62 @@
+-- Renames a staged thread into place, so that it appears whole or not at all.
+--
+-- KEYS: the thread's keys as in lib/thread, for the staged streams; the staging keys in the same order; the marker of a
+--   moved thread; the further streams of the thread that is replaced
+-- ARGV[1]: the layout tag of the thread to replace, or "" when there must be none
+-- ARGV[2]: the staged thread's incarnation
+-- ARGV[3]: how many streams it has
+-- ARGV[4]: the default lifetime in ms, or 0
+-- ARGV[5]: "once" to set the marker, and to refuse if it is set; else ""
+--
+-- Reply: {"ok"}
+--   {"exists"}  there is a thread other than the one to replace, or the marker is set
+--   {"lost"}    part of what was staged is gone
+
+-- @include lib/thread
+
+local count = FIRST_STREAM - 1 + tonumber(ARGV[3])
+local MOVED = KEYS[2 * count + 1]
+
+local function is_staged_thread(meta)
+  return string.find(redis.call("HGET", meta, "layout") or "", '["' .. ARGV[2] .. '"', 1, true) == 1
+end
+
+if is_staged_thread(META) then
+  -- This call ran before. A write, so that a WAIT after it covers that run too.
+  ignore_maxmemory()
+  redis.call("HSET", META, "format", FORMAT)
+  return { "ok" }
+end
+
+local old = redis.call("EXISTS", META) == 1 and load_state()
+local left = redis.call("EXISTS", META, INDEX, ARCHIVE, unpack(KEYS, FIRST_STREAM, count))
+if (old and old.layout or "") ~= ARGV[1] or (not old and left > 0) then
+  return { "exists" }
+elseif ARGV[5] == "once" and redis.call("EXISTS", MOVED) == 1 then
+  return { "exists" }
+elseif not is_staged_thread(KEYS[count + 1]) then
+  return { "lost" }
+end
+
+local state = cjson.decode(string.sub(redis.call("HGET", KEYS[count + 1], "state"), 9))
+for i = 1, count do
+  if KEYS[i] ~= LOCK and (KEYS[i] ~= ARCHIVE or state.archived) and redis.call("EXISTS", KEYS[count + i]) == 0 then
+    return { "lost" }
+  end
+end
+
+for i = 1, count do
+  if KEYS[i] == ARCHIVE and not state.archived then
+    redis.call("UNLINK", ARCHIVE)
+  elseif KEYS[i] ~= LOCK then
+    redis.call("RENAME", KEYS[count + i], KEYS[i])
+  end
+end
+for i = 2 * count + 2, #KEYS do
+  redis.call("UNLINK", KEYS[i])
+end
+if ARGV[5] == "once" then
+  redis.call("SET", MOVED, 1)
+end
+renew(state, tonumber(ARGV[4]))
+return { "ok" }

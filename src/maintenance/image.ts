@@ -1,0 +1,103 @@
+import { damaged, RedisDeltaError } from "../errors.js";
+import { allSegments, type Archive, archiveBytes, fieldsOf } from "../store/archive.js";
+import { randomToken } from "../store/bytes.js";
+import type { Argument } from "../store/connection.js";
+import { Layout } from "../store/layout.js";
+import { statusOf, type Thread } from "../store/thread.js";
+import { check } from "./check.js";
+import { byteCount, contentsOf } from "./contents.js";
+import { describe, scan, type Scan, untilSettled } from "./scan.js";
+import { type Publishing, STAGE_TTL_MS, stageThread, threadExists } from "./stage.js";
+import { threadNotFound } from "./verify.js";
+
+/**
+ * A thread at one moment, exactly as stored, and tied to no id, prefix or server. Nothing in it is decoded, so it is as
+ * small as the thread, exact for every kind of channel, and needs no serde.
+ */
+export interface ThreadImage {
+  readonly names: readonly string[];
+  readonly streams: readonly string[];
+  readonly seq: number;
+  readonly packed: number;
+  readonly uncompacted: number;
+  /** The last write, in ms. */
+  readonly updated: number;
+  /** The thread's own idle lifetime in ms, 0 when it is pinned; absent when it follows the default. */
+  readonly ttl?: number | undefined;
+  readonly members: readonly Buffer[];
+  readonly entries: readonly Buffer[];
+  readonly archive: Archive;
+}
+
+const PAGE_ITEMS = 500;
+const PAGE_BYTES = 1024 * 1024;
+
+/** Throws if the thread is absent, torn or damaged. Writers may go on meanwhile. */
+export function readImage(thread: Thread): Promise<ThreadImage> {
+  return untilSettled(async () => {
+    const described = await describe(thread);
+    if (!described) throw threadNotFound();
+    described.assertWhole();
+    const scanned = await scan(thread, described.state, { withSegments: true });
+    const { live, markers, liveEntries } = await contentsOf(scanned, true);
+    const { seq, packed, fresh: uncompacted, updated, ttl } = scanned.state;
+    const { names, streams } = scanned.layout;
+    const members = [...live.map((member) => member.bytes), ...markers];
+    const entries = liveEntries.map((entry) => entry.bytes);
+    return { names, streams, seq, packed, uncompacted, updated, ttl, members, entries, archive: scanned.archive };
+  });
+}
+
+function* pagesOf(items: readonly (readonly Buffer[])[]): Generator<Buffer[]> {
+  let page: Buffer[] = [];
+  let bytes = 0;
+  for (const item of items) {
+    page.push(...item);
+    bytes += byteCount(item);
+    if (page.length < PAGE_ITEMS && bytes < PAGE_BYTES) continue;
+    yield page;
+    [page, bytes] = [[], 0];
+  }
+  if (page.length > 0) yield page;
+}
+
+/** The image as a new life of a thread, after checking all of it. */
+async function revive(image: ThreadImage, target: Thread): Promise<Scan> {
+  const { seq, packed, updated, ttl, members, entries, archive } = image;
+  const layout = new Layout(randomToken(), image.names, image.streams);
+  const bytes = byteCount([...members, ...entries]) + archiveBytes(allSegments(archive));
+  const stamp = randomToken();
+  const state = {
+    layout: layout.tag,
+    keys: layout.streamsTag,
+    seq,
+    packed,
+    stamp,
+    epoch: stamp,
+    checkpoints: 0,
+    fresh: image.uncompacted,
+    bytes,
+    updated,
+    ttl,
+  };
+  const { problems, good } = await check({ state, layout, members, entries, archive }, target.store.codec);
+  if (problems.length > 0) throw new RedisDeltaError("DATA_DAMAGED", `${problems[0]} Nothing was written.`);
+  if (members.length === 0) throw damaged("the thread has no records");
+  return { state: { ...state, checkpoints: good.length }, layout, members, entries, archive };
+}
+
+/** Stores an image as `target`, whole or not at all. */
+export async function writeImage(target: Thread, image: ThreadImage, publishing: Publishing): Promise<void> {
+  if (!publishing.overwrite && (await describe(target))) throw threadExists();
+  const { state, layout, members, entries, archive } = await revive(image, target);
+  const fields = fieldsOf(archive).filter(([, value]) => value.length > 0);
+  await stageThread(target, publishing, async (staging) => {
+    const staged = staging.coldThread(target.id, target.operation);
+    const load = async (kind: string, args: readonly Argument[]): Promise<unknown> =>
+      statusOf(await staged.send("stage-load", layout.streams, [STAGE_TTL_MS, kind, ...args]));
+    for (const page of pagesOf(entries.map((entry) => [entry]))) await load("entries", page);
+    for (const page of pagesOf(members.map((member) => [member]))) await load("members", page);
+    for (const page of pagesOf(fields)) await load("archive", page);
+    await load("state", [layout.text, JSON.stringify(state), entries.length, members.length, fields.length]);
+  });
+}

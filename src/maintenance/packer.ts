@@ -1,0 +1,121 @@
+import { damaged } from "../errors.js";
+import {
+  type DirectoryRow,
+  encodeDirectory,
+  type PackedSegment,
+  parseDirectory,
+  type TableRow,
+} from "../store/archive.js";
+import type { Entry, Link } from "../store/entry.js";
+import { newestFirst } from "../store/list-slots.js";
+import { encodeMarker, encodeSegment, segmentId } from "../store/segment.js";
+import type { Slot } from "../store/slot.js";
+import { byteCount, groupBy, lastStamp } from "./contents.js";
+
+/** Large enough to compress well; small enough that committing one, or reading one for a single checkpoint, is quick. */
+const SEGMENT_BYTES = 256 * 1024;
+const SEGMENT_SLOTS = 300;
+
+/** What goes into one segment. */
+export interface Batch {
+  readonly entries: Entry[];
+  readonly slots: Slot[];
+  lastSeq: number;
+}
+
+export type NewSegment = PackedSegment & TableRow & { readonly markers: readonly Buffer[] };
+
+/** Cuts entries and slots into batches in the order they were written, so nothing depends on a later batch. */
+export function cut(entries: readonly Entry[], slots: readonly Slot[], fromSeq: number, lastSeq: number): Batch[] {
+  const items = [
+    ...entries.map((entry) => ({ seq: entry.seq, entry, slot: undefined })),
+    ...slots.map((slot) => ({ seq: lastStamp(slot), entry: undefined, slot })),
+  ];
+  const batches: Batch[] = [];
+  let bytes = 0;
+  for (const { seq, entry, slot } of items.toSorted((a, b) => a.seq - b.seq)) {
+    const size = byteCount(slot?.members ?? [entry!]);
+    let batch = batches.at(-1);
+    if (!batch || bytes + size > SEGMENT_BYTES || batch.slots.length >= SEGMENT_SLOTS) {
+      batches.push((batch = { entries: [], slots: [], lastSeq: 0 }));
+      bytes = 0;
+    }
+    if (slot) batch.slots.push(slot);
+    else batch.entries.push(entry);
+    bytes += size;
+    batch.lastSeq = Math.max(seq, fromSeq);
+  }
+  if (batches.length > 0) batches[batches.length - 1].lastSeq = lastSeq;
+  return batches;
+}
+
+export async function packSegment(
+  entries: readonly Entry[],
+  slots: readonly Slot[],
+  rows: readonly DirectoryRow[],
+): Promise<PackedSegment> {
+  const bytes = await encodeSegment(
+    entries,
+    slots.flatMap((slot) => slot.members.map((member) => member.bytes)),
+  );
+  return { id: segmentId(bytes), bytes, directory: encodeDirectory(rows) };
+}
+
+/** Makes segments that follow those of an archive, working out what each entry and slot depends on. */
+export class Packer {
+  readonly table: (TableRow & { readonly entries: number })[] = [];
+  private readonly rows = new Map<number, DirectoryRow>();
+
+  constructor(earlier: readonly (PackedSegment & TableRow)[]) {
+    for (const { id, lastSeq, directory } of earlier) {
+      const rows = parseDirectory(directory);
+      for (const row of rows) this.rows.set(row.seq, row);
+      this.table.push({ id, lastSeq, entries: rows.length });
+    }
+  }
+
+  async pack({ entries, slots, lastSeq }: Batch): Promise<NewSegment> {
+    const rows = entries.map(({ seq, digest, links }) => {
+      const row = { seq, digest, reach: links.reduce((lowest, link) => Math.min(lowest, this.reachOf(link)), seq) };
+      this.rows.set(seq, row);
+      return row;
+    });
+    const segment = await packSegment(entries, slots, rows);
+    this.table.push({ id: segment.id, lastSeq, entries: entries.length });
+    const markers = [...groupBy(slots.toSorted(newestFirst), (slot) => slot.namespace)].map(([namespace, own]) => {
+      const marker = { namespace, lastId: own[0].id, firstId: own[own.length - 1].id, segment: segment.id };
+      return encodeMarker(marker, this.needs(own.flatMap((slot) => slot.links())));
+    });
+    return { ...segment, lastSeq, markers };
+  }
+
+  /** How many entries a read of `links` would have to inflate without a snapshot. */
+  entriesBehind(links: readonly Link[]): number {
+    const segments = this.needs(links).flatMap(([first, last]) =>
+      this.table.slice(this.indexOf(first), this.indexOf(last) + 1),
+    );
+    return segments.reduce((sum, segment) => sum + segment.entries, 0);
+  }
+
+  /** The ranges of seqs that the chains of `links` lie in, joined where no whole segment lies between them. */
+  private needs(links: readonly Link[]): [number, number][] {
+    const ranges: [number, number][] = [];
+    for (const [first, last] of links.map((link) => [this.reachOf(link), link.seq]).toSorted(([a], [b]) => a - b)) {
+      const open = ranges.at(-1);
+      if (open && (first <= open[1] || this.indexOf(first) <= this.indexOf(open[1]) + 1))
+        open[1] = Math.max(open[1], last);
+      else ranges.push([first, last]);
+    }
+    return ranges;
+  }
+
+  private indexOf(seq: number): number {
+    return this.table.findIndex((row) => row.lastSeq >= seq);
+  }
+
+  private reachOf({ seq, digest }: Link): number {
+    const row = this.rows.get(seq);
+    if (row?.digest !== digest) throw damaged("a delta that a value builds on is missing");
+    return row.reach;
+  }
+}

@@ -1,0 +1,57 @@
+import { type Codec, isSealed } from "../codec/codec.js";
+import { Catalog } from "../delta/catalog.js";
+import { nextDelta } from "../delta/chain.js";
+import { Blob, Branch, Kind, type Node, same } from "../delta/node.js";
+import { isError } from "../errors.js";
+import { u32 } from "../store/bytes.js";
+import { encodeDelta } from "../store/encode-delta.js";
+import { encodeEntry, type Entry, parseEntry } from "../store/entry.js";
+import type { Layout } from "../store/layout.js";
+import { evaluate } from "../store/resolve.js";
+import type { Stored } from "../store/thread-cache.js";
+
+class NotRepeatable extends Error {}
+
+/** As `same`, for a serde that encrypts, and so never gives the same bytes twice. */
+function alike(a: Node, b: Node): boolean {
+  if (a instanceof Blob && b instanceof Blob && a.kind === Kind.Custom) return b.kind === Kind.Custom;
+  if (a === b || !(a instanceof Branch) || !(b instanceof Branch)) return same(a, b);
+  return (
+    a.kind === b.kind && a.length === b.length && a.items.slice(0, a.length).every((item, i) => alike(item, b.items[i]))
+  );
+}
+
+/**
+ * Entries for `values` that depend on nothing but each other. Each keeps the seq and digest of the entry that it stands
+ * in for, so every link to that one still holds. No reducer is needed: patches fold by themselves.
+ */
+export async function refold(values: Iterable<Stored>, layout: Layout, codec: Codec): Promise<Entry[]> {
+  const catalog = new Catalog<Stored>();
+  const entries: Entry[] = [];
+  for (const old of [...new Set(values)].toSorted((a, b) => a.seq - b.seq)) {
+    // What was written in the clear stays readable without the serde, and what was sealed stays sealed.
+    const where = { namespace: "", channel: layout.streams[old.stream], sealed: old.sealed };
+    const { piece, patch, sources } = await encodeDelta(
+      codec,
+      old.value,
+      nextDelta(old.value, catalog, where),
+      old.sealed,
+    );
+    const bytes = Buffer.concat([u32(old.seq), encodeEntry(old.stream, sources, piece, old.digest)]);
+    const { stored } = evaluate(old, bytes.length, patch, sources, isSealed(piece));
+    if (old.sealed && !alike(stored.value, old.value)) throw new NotRepeatable();
+    catalog.add(stored, patch);
+    catalog.touch(stored);
+    catalog.setLatest("", where.channel, stored);
+    entries.push(parseEntry(bytes));
+  }
+  return entries;
+}
+
+/** Why values could not be read or rewritten, when maintenance can go on without them; other errors are thrown. */
+export function whyUnreadable(error: unknown): string {
+  if (isError(error, "SERDE_REQUIRED")) return "The thread uses a custom serde, which was not given";
+  if (isError(error, "SERDE_FAILED")) return `The serde given cannot read or rewrite the thread (${error.reason})`;
+  if (error instanceof NotRepeatable) return "The serde changes some values each time they go through it";
+  throw error;
+}

@@ -1,0 +1,87 @@
+import { isError, RedisDeltaError } from "../errors.js";
+import { randomToken } from "../store/bytes.js";
+import type { Layout } from "../store/layout.js";
+import { Store } from "../store/store.js";
+import { type Reply, statusOf, type Thread } from "../store/thread.js";
+import { deleteThread, sweepThread } from "../store/threads.js";
+import { describe } from "./scan.js";
+
+/** How long what a crashed process had staged stays. Each page that is staged starts it anew. */
+export const STAGE_TTL_MS = 15 * 60_000;
+const STAGE_CACHE_BYTES = 256 * 1024 * 1024;
+
+export interface Publishing {
+  /** Whether a thread that exists is replaced. */
+  readonly overwrite?: boolean | undefined;
+  /** Sets the marker of a moved thread, and counts a marker that is set as a thread that exists. */
+  readonly once?: boolean | undefined;
+}
+
+export function threadExists(): RedisDeltaError {
+  return new RedisDeltaError(
+    "THREAD_EXISTS",
+    "The thread exists already, and was left as it is. Delete it, or ask to overwrite it.",
+  );
+}
+
+/** The layout of the thread that is about to be replaced. One that cannot name its keys is deleted first. */
+async function replaced(target: Thread): Promise<Layout | undefined> {
+  try {
+    return (await describe(target))?.layout;
+  } catch (error) {
+    if (!isError(error, "THREAD_TORN", "DATA_DAMAGED")) throw error;
+    await deleteThread(target, "");
+    return undefined;
+  }
+}
+
+async function publish(target: Thread, staged: Thread, { overwrite, once }: Publishing): Promise<void> {
+  const described = await describe(staged);
+  if (!described) return;
+  described.assertWhole();
+  const { streams, incarnation } = described.layout;
+  for (;;) {
+    const old = overwrite ? await replaced(target) : undefined;
+    const keys = target.keys.all(streams);
+    const leftOver = target.keys.all(old?.streams ?? []).filter((key) => !keys.includes(key));
+    const reply = await target.store.connection.run(target.operation, {
+      script: "stage-publish",
+      keys: [...keys, ...staged.keys.all(streams), target.keys.moved, ...leftOver],
+      args: [old?.tag ?? "", incarnation, streams.length, target.store.settings.ttlMs, once ? "once" : ""],
+      replicate: true,
+    });
+    const status = statusOf(reply as Reply);
+    if (status === "ok") return;
+    if (status === "lost")
+      throw new RedisDeltaError(
+        "THREAD_TORN",
+        "Part of the copy expired or was evicted before it was complete. Nothing was changed; try again.",
+      );
+    if (!overwrite || once) throw threadExists();
+    // With no thread to replace, what is in the way is a stream that outlived one.
+    if (!old && !(await describe(target).catch(() => true))) await sweepThread(target, "");
+  }
+}
+
+/**
+ * Lets `fill` put a thread together under keys of its own, then renames it into `target`'s place in one step. If `fill`
+ * throws, or writes nothing, the target stays as it was.
+ */
+export async function stageThread(
+  target: Thread,
+  publishing: Publishing,
+  fill: (staging: Store) => Promise<void>,
+): Promise<void> {
+  const { connection, codec, settings } = target.store;
+  const own = { stage: randomToken(), ttlMs: STAGE_TTL_MS, refreshOnRead: false, cacheBytes: STAGE_CACHE_BYTES };
+  const staging = new Store(connection, codec, { ...settings, ...own });
+  const staged = staging.coldThread(target.id, target.operation);
+  try {
+    await fill(staging);
+    await publish(target, staged, publishing);
+  } catch (error) {
+    // What cannot be deleted now expires.
+    if (!isError(error, "TIMEOUT")) await deleteThread(staged, "").catch(() => {});
+    throw error;
+  }
+}

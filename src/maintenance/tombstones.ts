@@ -1,0 +1,42 @@
+import { Ancestry } from "../store/ancestry.js";
+import { u32 } from "../store/bytes.js";
+import { type Layout, LayoutDraft } from "../store/layout.js";
+import { encodeRecord } from "../store/record.js";
+import type { CheckpointRecord } from "../store/records.js";
+import { addressName } from "../store/slot-key.js";
+import { encodeMember, parseMember, Slot } from "../store/slot.js";
+import { groupBy } from "./contents.js";
+
+/** LangGraph's own channels for input and routing, which are emptied at every step and never replayed. */
+const isRouting = (channel: string): boolean => channel === "__start__" || /^(branch|join):/.test(channel);
+
+/** Those that may be `DeltaChannel`s: a record cannot tell one from a channel that has been emptied. */
+function valueless({ versions, cells }: CheckpointRecord): string[] {
+  const valued = new Set(cells.map((cell) => cell.channel));
+  return Object.keys(versions).filter((channel) => !valued.has(channel) && !isRouting(channel));
+}
+
+/**
+ * For each dropped parent of a kept checkpoint, the slot that takes its place: hidden from reads and listings, and
+ * holding the seeds and writes that its children's channels are rebuilt from.
+ */
+export function tombstones(all: readonly Slot[], kept: ReadonlySet<Slot>, layout: Layout, stamp: number): Slot[] {
+  const byAddress = new Map(all.map((slot) => [addressName(slot), slot]));
+  const find = (namespace: string, id: string | undefined): Slot | undefined =>
+    id === undefined ? undefined : byAddress.get(addressName({ namespace, id }));
+  const parents = groupBy(kept, (slot) => find(slot.namespace, slot.checkpoint?.parentId));
+  return [...parents].flatMap(([parent, children]) => {
+    if (!parent || kept.has(parent) || !(parent.checkpoint ?? parent.history)) return [];
+    const channels = new Set(children.flatMap((child) => valueless(child.checkpoint!)));
+    const had = parent.checkpoint
+      ? [...Object.keys(parent.checkpoint.versions), ...parent.checkpoint.cells.map((cell) => cell.channel)]
+      : [...parent.history!.dropped, ...parent.history!.cells.map((cell) => cell.channel)];
+    const dropped = new Set(had.filter((channel) => !channels.has(channel)));
+    const ancestry = new Ancestry(channels, parent.id, (_, channel) => dropped.add(channel));
+    while (ancestry.next !== undefined) ancestry.visit(find(parent.namespace, ancestry.next));
+    const { key } = parent.members[0];
+    const history = { kind: "history", dropped: [...dropped], cells: ancestry.cells() } as const;
+    const record = encodeRecord(key, history, new LayoutDraft(layout), (link) => link);
+    return new Slot([parseMember(encodeMember(key, [Buffer.concat([u32(stamp), record])]))], layout);
+  });
+}
