@@ -136,6 +136,8 @@ describe("getDeltaChannelHistory", () => {
     const saver = redis.saver();
     const parent = { configurable: { thread_id: "t", checkpoint_ns: "", checkpoint_id: emptyCheckpoint().id } };
     const config = await saver.put(parent, emptyCheckpoint(), { source: "loop", step: 1, parents: {} }, {});
+    // A channel that the thread has never written is empty without a walk.
+    await saver.putWrites(config, [["log", ["a"]]], "task");
     await expect(saver.getDeltaChannelHistory({ config, channels: ["log"] })).rejects.toMatchObject(missing);
   });
 
