@@ -48,7 +48,7 @@ async function waitUntilNothingIsDue(saver: RedisDeltaSaver): Promise<void> {
 
 async function chatBesideWorker(job: WorkerJob, store: Store, turns: number): Promise<number> {
   const { createCompactionQueue, createCompactionWorker } = await import("langgraph-redis-delta/worker");
-  const queue = await createCompactionQueue({ url: job.url, prefix: PREFIX });
+  const queue = createCompactionQueue({ url: job.url, prefix: PREFIX });
   const worker = await createCompactionWorker({ url: job.url, prefix: PREFIX });
   const saver = store.newSaver!({ prefix: PREFIX, compaction: { queue, after: DUE_AFTER } });
   const conversation = converse(job, "chat");
