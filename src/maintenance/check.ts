@@ -14,7 +14,7 @@ import type { Scan } from "./scan.js";
 
 export interface Findings {
   /** What is wrong with the stored bytes, each thing once. */
-  readonly problems: string[];
+  readonly errors: unknown[];
   /** Newest first. */
   readonly good: Slot[];
   readonly bad: Slot[];
@@ -96,9 +96,9 @@ function breakDependants(slots: readonly Slot[], broken: Set<Slot>, report: (err
 
 /** Checks every checksum and link of a scan, and applies every patch that a checkpoint uses. */
 export async function check(scan: Scan, codec: Codec): Promise<Findings> {
-  const problems = new Set<string>();
+  const errors = new Map<string, unknown>();
   const notes = new Set<string>();
-  const report = (error: unknown): void => void problems.add(problemOf(error));
+  const report = (error: unknown): void => void errors.set(problemOf(error), error);
   const contents = await contentsOf(scan, true, report);
   await checkArchive(scan, contents, report);
   const isSound = soundEntries(contents.entries.values());
@@ -129,7 +129,7 @@ export async function check(scan: Scan, codec: Codec): Promise<Findings> {
   breakDependants(oldestFirst, broken, report);
   const checkpoints = contents.slots.filter((slot) => slot.checkpoint).toSorted(newestFirst);
   return {
-    problems: [...problems],
+    errors: [...errors.values()],
     good: checkpoints.filter((slot) => !broken.has(slot)),
     bad: checkpoints.filter((slot) => broken.has(slot)),
     notes: [...notes],

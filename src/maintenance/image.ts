@@ -1,4 +1,5 @@
-import { damaged, RedisDeltaError } from "../errors.js";
+import type { Codec } from "../codec/codec.js";
+import { damaged } from "../errors.js";
 import { allSegments, type Archive, archiveBytes, fieldsOf } from "../store/archive.js";
 import { randomToken } from "../store/bytes.js";
 import type { Argument } from "../store/connection.js";
@@ -29,22 +30,53 @@ export interface ThreadImage {
   readonly archive: Archive;
 }
 
+/** An image that has passed `checkImage`, which counts its checkpoints. */
+export interface SoundImage extends ThreadImage {
+  readonly checkpoints: number;
+}
+
 const PAGE_ITEMS = 500;
 const PAGE_BYTES = 1024 * 1024;
 
-/** Throws if the thread is absent, torn or damaged. Writers may go on meanwhile. */
-export function readImage(thread: Thread): Promise<ThreadImage> {
+/** The image as a new life of a thread. */
+function revive(image: ThreadImage, checkpoints: number): Scan {
+  const { seq, packed, uncompacted: fresh, updated, ttl, members, entries, archive } = image;
+  const layout = new Layout(randomToken(), image.names, image.streams);
+  const bytes = byteCount([...members, ...entries]) + archiveBytes(allSegments(archive));
+  const stamp = randomToken();
+  const tags = { layout: layout.tag, keys: layout.streamsTag, stamp, epoch: stamp };
+  return {
+    state: { ...tags, seq, packed, checkpoints, fresh, bytes, updated, ttl },
+    layout,
+    members,
+    entries,
+    archive,
+  };
+}
+
+/** Throws unless every checkpoint of the image reads back whole. */
+export async function checkImage(image: ThreadImage, codec: Codec): Promise<SoundImage> {
+  if (image.members.length === 0) throw damaged("the thread has no records");
+  const { errors, good } = await check(revive(image, 0), codec);
+  if (errors.length > 0) throw errors[0];
+  return { ...image, checkpoints: good.length };
+}
+
+/** Throws if the thread is absent, torn or damaged, so that what is read can be stored. Writers may go on meanwhile. */
+export function readImage(thread: Thread): Promise<SoundImage> {
   return untilSettled(async () => {
     const described = await describe(thread);
     if (!described) throw threadNotFound();
     described.assertWhole();
     const scanned = await scan(thread, described.state, { withSegments: true });
-    const { live, markers, liveEntries } = await contentsOf(scanned, true);
+    const { live, markers, liveEntries } = await contentsOf(scanned, false);
     const { seq, packed, fresh: uncompacted, updated, ttl } = scanned.state;
     const { names, streams } = scanned.layout;
     const members = [...live.map((member) => member.bytes), ...markers];
     const entries = liveEntries.map((entry) => entry.bytes);
-    return { names, streams, seq, packed, uncompacted, updated, ttl, members, entries, archive: scanned.archive };
+    const { archive } = scanned;
+    const image = { names, streams, seq, packed, uncompacted, updated, ttl, members, entries, archive };
+    return checkImage(image, thread.store.codec);
   });
 }
 
@@ -61,35 +93,10 @@ function* pagesOf(items: readonly (readonly Buffer[])[]): Generator<Buffer[]> {
   if (page.length > 0) yield page;
 }
 
-/** The image as a new life of a thread, after checking all of it. */
-async function revive(image: ThreadImage, target: Thread): Promise<Scan> {
-  const { seq, packed, updated, ttl, members, entries, archive } = image;
-  const layout = new Layout(randomToken(), image.names, image.streams);
-  const bytes = byteCount([...members, ...entries]) + archiveBytes(allSegments(archive));
-  const stamp = randomToken();
-  const state = {
-    layout: layout.tag,
-    keys: layout.streamsTag,
-    seq,
-    packed,
-    stamp,
-    epoch: stamp,
-    checkpoints: 0,
-    fresh: image.uncompacted,
-    bytes,
-    updated,
-    ttl,
-  };
-  const { problems, good } = await check({ state, layout, members, entries, archive }, target.store.codec);
-  if (problems.length > 0) throw new RedisDeltaError("DATA_DAMAGED", `${problems[0]} Nothing was written.`);
-  if (members.length === 0) throw damaged("the thread has no records");
-  return { state: { ...state, checkpoints: good.length }, layout, members, entries, archive };
-}
-
 /** Stores an image as `target`, whole or not at all. */
-export async function writeImage(target: Thread, image: ThreadImage, publishing: Publishing): Promise<void> {
+export async function writeImage(target: Thread, image: SoundImage, publishing: Publishing): Promise<void> {
   if (!publishing.overwrite && (await describe(target))) throw threadExists();
-  const { state, layout, members, entries, archive } = await revive(image, target);
+  const { state, layout, members, entries, archive } = revive(image, image.checkpoints);
   const fields = fieldsOf(archive).filter(([, value]) => value.length > 0);
   await stageThread(target, publishing, async (staging) => {
     const staged = staging.coldThread(target.id, target.operation);

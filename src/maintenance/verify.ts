@@ -40,15 +40,16 @@ async function firstReadable(thread: Thread, candidates: readonly Slot[]): Promi
 async function verifyOnce(thread: Thread): Promise<VerifyResult> {
   const described = await describe(thread);
   if (!described) throw threadNotFound();
-  const { good, bad, problems, notes } = await check(
+  const { good, bad, errors, notes } = await check(
     await scan(thread, described.state, { withSegments: true }),
     thread.store.codec,
   );
   try {
     described.assertWhole();
   } catch (error) {
-    problems.unshift(problemOf(error));
+    errors.unshift(error);
   }
+  const problems = [...new Set(errors.map(problemOf))];
   const roots = good.filter((slot) => slot.namespace === "");
   const ok = problems.length === 0;
   const lastGoodCheckpointId = ok ? roots[0]?.id : await firstReadable(thread, roots);

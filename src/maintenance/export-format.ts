@@ -1,0 +1,46 @@
+import { crc32 } from "node:zlib";
+import { z } from "zod";
+
+// The lines of an export; docs/cli.md describes them. They carry stored bytes as they are, so a new stored format needs a
+// new version here.
+
+export const EXPORT_FORMAT = "langgraph-redis-delta";
+export const EXPORT_VERSION = 1;
+
+/** The most bytes that one line carries: 64 KiB in base64. */
+export const PART_BYTES = 48 * 1024;
+
+const count = z.number().int().nonnegative();
+const seq = count.max(2 ** 31 - 1);
+const data = z.base64();
+const id = z.string().regex(/^[0-9a-f]{16}$/);
+
+export const exportLine = z.discriminatedUnion("type", [
+  z.object({ type: z.literal("export"), format: z.literal(EXPORT_FORMAT), version: z.literal(EXPORT_VERSION) }),
+  z.object({
+    type: z.literal("thread"),
+    threadId: z.string().min(1),
+    seq,
+    packed: seq,
+    uncompacted: count,
+    updated: count.max(8.64e15),
+    ttl: count.optional(),
+  }),
+  z.object({ type: z.literal("name"), name: z.string() }),
+  z.object({ type: z.literal("stream"), name: z.string() }),
+  z.object({ type: z.literal(["part", "record", "delta", "directory"]), data }),
+  z.object({ type: z.literal("segment"), id, lastSeq: seq, data }),
+  z.object({ type: z.literal("snapshot"), id, data }),
+  z.object({ type: z.literal("end") }),
+  z.object({ type: z.literal("done"), threads: count }),
+]);
+
+export type ExportLine = z.output<typeof exportLine>;
+
+/**
+ * The checksum of a thread's lines up to `line`, given that of those before it. It covers values in the order of their
+ * keys, so a tool that only rewrites the JSON does not break it.
+ */
+export function checksumAfter(line: ExportLine, before: number): number {
+  return crc32(JSON.stringify(line, Object.keys(line).toSorted()), before);
+}

@@ -1,0 +1,56 @@
+import { quote, RedisDeltaError } from "../errors.js";
+import { EXPORT_FORMAT, EXPORT_VERSION, type ExportLine, exportLine } from "./export-format.js";
+
+/** Far above any line that an export has. It keeps a file of another kind from filling the memory. */
+const MAX_LINE_LENGTH = 4 * 1024 * 1024;
+
+export interface NumberedLine {
+  readonly number: number;
+  readonly line: ExportLine;
+  readonly crc: unknown;
+}
+
+export function badExport(number: number, problem: string, cause?: unknown): RedisDeltaError {
+  return new RedisDeltaError("BAD_EXPORT", `Line ${number}: ${problem}`, { cause });
+}
+
+async function* textLines(input: AsyncIterable<Uint8Array>): AsyncGenerator<[number, string]> {
+  const decoder = new TextDecoder();
+  let [number, rest] = [1, ""];
+  for await (const chunk of input) {
+    // A CR at the end of a chunk may be half of a CRLF.
+    const lines = (rest + decoder.decode(chunk, { stream: true })).split(/\r*\n|\r(?!\r*$)/);
+    rest = lines.pop()!;
+    for (const text of lines) yield [number++, text];
+    if (rest.length > MAX_LINE_LENGTH) throw badExport(number, "it is over 4 MiB long, which no line of an export is.");
+  }
+  yield [number, rest + decoder.decode()];
+}
+
+function parseJson(number: number, text: string): Record<string, unknown> {
+  try {
+    return { ...(JSON.parse(text) as object) };
+  } catch (cause) {
+    const problem = text.startsWith('{"')
+      ? "it is not complete JSON. The file was cut off or changed here."
+      : `${quote(text.slice(0, 30))} is not a line of an export, which is UTF-8 text with one JSON object a line.`;
+    throw badExport(number, problem, cause);
+  }
+}
+
+function parseLine(number: number, text: string): NumberedLine {
+  const fields = parseJson(number, text);
+  if (fields.format === EXPORT_FORMAT && typeof fields.version === "number" && fields.version > EXPORT_VERSION) {
+    const problem = `the export is of version ${fields.version}, and this release reads version ${EXPORT_VERSION}`;
+    throw new RedisDeltaError("FORMAT_TOO_NEW", `Line ${number}: ${problem}. Upgrade langgraph-redis-delta.`);
+  }
+  const { data: line, error } = exportLine.safeParse(fields);
+  if (line) return { number, line, crc: fields.crc };
+  const field = quote(error.issues[0].path.join("."));
+  throw badExport(number, `it is not a line that "langgraph-redis-delta export" writes: ${field} is missing or wrong.`);
+}
+
+/** The lines that are not blank, each of a known shape. Trimming also drops the BOM of a file that was appended. */
+export async function* exportLines(input: AsyncIterable<Uint8Array>): AsyncGenerator<NumberedLine> {
+  for await (const [number, text] of textLines(input)) if (text.trim() !== "") yield parseLine(number, text.trim());
+}
