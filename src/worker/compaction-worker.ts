@@ -93,11 +93,15 @@ async function start(settings: WorkerSettings, reporter: Reporter, defer: Defer)
     defer(() => server.close().closeAllConnections());
     reporter.includeProcessMetrics();
   }
-  await within(settings.timeoutMs, renew()).catch((error: unknown) => Promise.reject(queueError(error)));
+  const orFail = (step: Promise<void>): Promise<void> =>
+    within(settings.timeoutMs, step).catch((error: unknown) => Promise.reject(queueError(error)));
+  await orFail(renew());
 
   const settled = new Settled(client, queue, settings.retention);
   const runner = new JobRunner(client, prefix, { settings, saver, store, queue, settled, reporter });
   defer(() => runner.stop());
+  // BullMQ never recovers a blocking connection whose first attempt failed.
+  await orFail(runner.waitUntilReady());
   runner.run().catch((error: unknown) => reporter.queueTrouble(queueError(error)));
   return (server?.address() as AddressInfo | undefined)?.port;
 }

@@ -1,6 +1,6 @@
 import { isError } from "../errors.js";
 import type { RedisDeltaSaver } from "../saver/redis-delta-saver.js";
-import { listSlots } from "../store/list-slots.js";
+import { listAllSlots } from "../store/list-slots.js";
 import type { Store } from "../store/store.js";
 import type { ThreadJob } from "./jobs.js";
 import type { Retention } from "./options.js";
@@ -30,9 +30,13 @@ interface Tools {
 async function nextExpiry(store: Store, threadId: string, policy: Retention, prunedAt: number): Promise<number> {
   if (policy.olderThanMs === undefined) return Infinity;
   const thread = store.coldThread(threadId, store.operation("list", threadId, { paged: true }));
-  let [rank, soonest] = [0, Infinity];
-  for await (const { checkpoint } of listSlots(thread, "", undefined, Infinity)) {
-    if (!checkpoint || ++rank <= (policy.keepLast ?? 1)) continue;
+  const ranks = new Map<string, number>();
+  let soonest = Infinity;
+  for await (const { namespace, checkpoint } of listAllSlots(thread)) {
+    if (!checkpoint) continue;
+    const rank = (ranks.get(namespace) ?? 0) + 1;
+    ranks.set(namespace, rank);
+    if (rank <= (policy.keepLast ?? 1)) continue;
     const expiry = checkpoint.time + policy.olderThanMs;
     if (expiry >= prunedAt) soonest = Math.min(soonest, expiry);
   }
@@ -49,7 +53,7 @@ async function pruneAndCompact(
   const now = Date.now();
   const olderThan = retention?.olderThanMs === undefined ? undefined : new Date(now - retention.olderThanMs);
   // Pruning first spares packing what is about to go.
-  const pruned = retention && (await saver.prune(threadId, { keepLast: retention.keepLast, olderThan }));
+  const pruned = retention && (await saver.prune(threadId, { keepLast: retention.keepLast, olderThan, signal }));
   const compacted = await saver.compact(threadId, { signal });
   if (seen !== undefined && pruned && pruned.kept > (retention.keepLast ?? 1)) {
     await settled.note(threadId, seen, (await nextExpiry(store, threadId, retention, now)) - Date.now());
@@ -63,16 +67,11 @@ async function pruneAndCompact(
   };
 }
 
-/** Applies the retention policy, if any, and compacts. Resolves to nothing for a thread that has gone meanwhile. */
-export async function maintainThread(
-  tools: Tools,
-  job: ThreadJob,
-  signal: AbortSignal,
-): Promise<ThreadReport | undefined> {
+/** Applies the retention policy, if any, and compacts. A thread that has gone meanwhile counts as empty. */
+export async function maintainThread(tools: Tools, job: ThreadJob, signal: AbortSignal): Promise<ThreadReport> {
   try {
     return await pruneAndCompact(tools, job, signal);
   } catch (error) {
-    if (isError(error, "THREAD_NOT_FOUND")) return undefined;
     if (job.seen !== undefined && isError(error, "THREAD_TORN", "DATA_DAMAGED", "ANCESTOR_MISSING", "FORMAT_TOO_NEW")) {
       await tools.settled.note(job.threadId, job.seen, DAMAGED_FOR_MS);
     }

@@ -53,7 +53,12 @@ const retention = z
     /** The newest checkpoints to keep of each thread, whatever their age. */
     keepLast: count.optional(),
     /** Checkpoints go once they are this old: text such as `"30d"`, or minutes as for `prune`. */
-    olderThan: z.union([duration.pipe(z.number().positive()), minutes.transform(toMs)]).optional(),
+    olderThan: z
+      .union(
+        [duration.pipe(z.number().positive()), minutes.transform(toMs)],
+        'expected a number and a unit, such as "30d", or minutes',
+      )
+      .optional(),
   })
   .refine(({ keepLast, olderThan }) => (keepLast ?? olderThan) !== undefined, "give keepLast, olderThan or both")
   .transform(({ keepLast, olderThan }) => ({ keepLast, olderThanMs: olderThan }));
@@ -73,7 +78,7 @@ export const compactionWorkerOptions = z
     /** The Redis that holds the queue, if not the one that holds the threads. */
     queue: z.strictObject(server).check(namesOneServer).optional(),
     /** Sweeps at this interval, such as `"5m"`, starting now. */
-    every: duration.pipe(z.number().min(100, "must be at least 100ms")).optional(),
+    every: duration.pipe(z.number().min(1000, "must be at least 1s")).optional(),
     /** Sweeps at the times that this cron pattern gives. */
     cron: z
       .string()

@@ -1,8 +1,8 @@
 import type { Cluster, Redis, RedisOptions } from "ioredis";
-import { isError, messageOf, RedisDeltaError } from "../errors.js";
+import { RedisDeltaError } from "../errors.js";
 import { createClient } from "../store/connect.js";
 import type { Client } from "../store/connection.js";
-import { lastingError, withoutCommand } from "../store/redis-errors.js";
+import { lastingError, outageOf, reasonOf } from "../store/redis-errors.js";
 import type { Server } from "./options.js";
 import { within } from "./within.js";
 
@@ -41,25 +41,20 @@ export function fullPrefix({ client }: Server, prefix: string): string {
 
 /** Any failure of the queue's Redis as one of our errors, without the command, which may hold a password. */
 export function queueError(error: unknown): RedisDeltaError {
-  if (isError(error)) return error;
-  const why = messageOf(error) || String((error as { code?: unknown }).code);
-  const details = { cause: withoutCommand(error) };
-  return lastingError(error) ?? new RedisDeltaError("CONNECTION_FAILED", `Cannot reach the queue: ${why}`, details);
+  const problem = `Cannot reach the queue: ${reasonOf(error)}`;
+  return lastingError(error, true) ?? new RedisDeltaError("CONNECTION_FAILED", problem, { cause: error });
 }
 
-/** Connects, or disconnects for good and says why. ioredis gives the reason only in its `error` events. */
+/** Connects, or disconnects for good and says why. */
 export async function connectQueueClient(client: Client, timeoutMs: number): Promise<void> {
-  let reason: unknown;
-  const note = (error: unknown): void =>
-    void (reason = (error as { lastNodeError?: unknown }).lastNodeError ?? reason ?? error);
-  // The listeners stay, since ioredis would print unheard errors.
-  client.on("error", note).on("node error", note);
+  outageOf(client);
+  // After a failed SELECT the client would carry on in database 0. The listener stays: ioredis prints unheard errors.
+  const connected = new Promise((resolve, reject) => void client.on("error", reject).connect().then(resolve, reject));
   try {
-    await within(timeoutMs, client.connect());
-    // After a failed SELECT or AUTH the client carries on, in another database or as another user.
-    if (reason !== undefined && !client.isCluster && lastingError(reason)) throw reason;
+    await within(timeoutMs, connected);
   } catch (error) {
+    const reason = queueError(outageOf(client) ?? error);
     client.disconnect();
-    throw queueError(reason ?? error);
+    throw reason;
   }
 }

@@ -39,9 +39,9 @@ export class Reporter {
 
   constructor(readonly log: WorkerLogger) {}
 
-  threadDone(attempt: Attempt, report: ThreadReport | undefined): void {
+  threadDone(attempt: Attempt, report: ThreadReport): void {
     this.ended(attempt, "completed");
-    if (!report) return this.log.debug(attempt, "thread is gone");
+    if (report.bytesBefore === 0) return this.log.debug(attempt, "thread is gone");
     this.checkpoints.inc({ action: "compacted" }, report.compacted);
     this.checkpoints.inc({ action: "pruned" }, report.pruned);
     this.freed.inc(Math.max(0, report.bytesBefore - report.bytesAfter));

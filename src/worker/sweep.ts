@@ -1,10 +1,10 @@
 import type { Queue } from "bullmq";
+import type { ThreadSummary } from "../maintenance/summaries.js";
 import type { RedisDeltaSaver } from "../saver/redis-delta-saver.js";
 import { addThreadJob } from "./jobs.js";
 import type { WorkerSettings } from "./options.js";
 import type { Settled } from "./settled.js";
 
-type Listed = ReturnType<RedisDeltaSaver["listThreads"]> extends AsyncIterable<infer Item> ? Item : never;
 type Policy = Pick<WorkerSettings, "after" | "idle" | "retention">;
 
 export interface SweepReport {
@@ -13,7 +13,7 @@ export interface SweepReport {
   damaged: number;
 }
 
-function mayHaveWork(thread: Listed, { after, idle, retention }: Policy): boolean {
+function mayHaveWork(thread: ThreadSummary, { after, idle, retention }: Policy): boolean {
   if (thread.error || thread.uncompacted >= after) return true;
   const isIdle = Date.now() - thread.updatedAt.getTime() >= Math.min(idle, retention?.olderThanMs ?? Infinity);
   const mayLoseSome = retention !== undefined && thread.checkpoints > (retention.keepLast ?? 1);
