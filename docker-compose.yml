@@ -20,5 +20,22 @@ services:
       retries: 30
     restart: unless-stopped
 
+  # Compacts threads, and removes no history unless it is given --keep-last or --older-than. See docs/worker.md.
+  worker:
+    build: .
+    command: ["worker", "--every", "5m", "--port", "9464"]
+    environment:
+      REDIS_URL: redis://redis:6379
+    depends_on:
+      redis:
+        condition: service_healthy
+    healthcheck:
+      test: ["CMD", "node", "-e", "fetch('http://127.0.0.1:9464/health').then(({ ok }) => process.exit(ok ? 0 : 1))"]
+      interval: 15s
+      timeout: 5s
+    # A worker may wait 10 s for Redis before it gives up on handing its jobs back.
+    stop_grace_period: 15s
+    restart: unless-stopped
+
 volumes:
   checkpoints:
