@@ -1,11 +1,12 @@
 import { createRequire } from "node:module";
 import { Command } from "commander";
+import { addWorker } from "./commands/worker.js";
 import { escapeLines, withoutPasswords } from "./text.js";
 
 const { version } = createRequire(import.meta.url)("langgraph-redis-delta/package.json") as { version: string };
 
 /** Each adds one subcommand, and imports what it needs to run only when it runs, so that `--help` is quick. */
-const SUBCOMMANDS: ((program: Command) => void)[] = [];
+const SUBCOMMANDS: ((program: Command) => void)[] = [addWorker];
 
 export function createProgram(): Command {
   const program = new Command("langgraph-redis-delta")
