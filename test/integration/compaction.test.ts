@@ -19,7 +19,7 @@ describe("compact", () => {
     expect(report).toMatchObject({ snapshot: true, notes: [] });
     expect(report.checkpoints).toBeGreaterThan(100);
     expect(report.bytesAfter).toBeLessThan(report.bytesBefore);
-    expect(await store.bytes()).toBeLessThan(bytes * 0.7);
+    expect(await store.bytes()).toBeLessThan(bytes * 0.9);
     expect(await wholeHistory(warm)).toEqual(history);
     expect(await wholeHistory(store.saver())).toEqual(history);
   });

@@ -24,6 +24,11 @@ export class RandomSession {
   readonly #snapshotEvery: number;
   #switched = false;
   #actions = 0;
+  /**
+   * Resuming an old checkpoint adds writes to it, which LangGraph then replays into a `DeltaChannel` on the other
+   * branches too, on any saver. From then on that channel is held to `MemorySaver` alone, not to its twin.
+   */
+  #resumedOld = false;
 
   /** @param connect Returns a new saver on this session's prefix. */
   constructor(
@@ -91,6 +96,7 @@ export class RandomSession {
     const interrupts = tasks.flatMap((task) => task.interrupts).filter((_, at) => at === 0 || this.random.chance(0.6));
     if (next.length === 0 || this.random.chance(0.15)) return this.#run(`${name}: input`, graph, this.#input(), config);
     if (interrupts.length === 0) return this.#run(`${name}: continue`, graph, null, config);
+    this.#resumedOld ||= config !== HEAD;
     const resume = Object.fromEntries(interrupts.map(({ id }) => [id, this.random.text(this.random.pick([3, 200]))]));
     return this.#run(`${name}: resume`, graph, new Command({ resume }), config);
   }
@@ -142,6 +148,7 @@ export class RandomSession {
       this.ledger.expectTuple(actual, expected, "getTuple");
       if (!this.declares) mutateInPlace(this.random, actual.checkpoint.channel_values);
     }
+    if (this.declares) await this.checkStates([HEAD]);
   }
 
   /** Every kept checkpoint, warm and cold, listed and fetched, and the state that a graph rebuilds from it. */
@@ -167,7 +174,9 @@ export class RandomSession {
       );
       expectSame(comparableState(actual), comparableState(expected), "getState");
       for (const [plain, twins] of this.declares ? Object.entries(TWINS) : []) {
-        for (const twin of twins) expectSame(comparable(actual.values[twin]), comparable(actual.values[plain]), twin);
+        for (const twin of twins.filter((name) => !(this.#resumedOld && name.includes("Delta")))) {
+          expectSame(comparable(actual.values[twin]), comparable(actual.values[plain]), twin);
+        }
       }
     }
   }

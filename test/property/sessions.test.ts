@@ -1,4 +1,4 @@
-// To hunt with other seeds: PROPERTY_SEED=5000 PROPERTY_RUNS=200 npx vitest run test/property
+// To hunt with other seeds: PROPERTY_SEED=5000 PROPERTY_RUNS=200 PROPERTY_ACTIONS=30 npx vitest run test/property
 import { describe, it } from "vitest";
 import { useRedis } from "../support/use-redis.js";
 import { maintain } from "./random-maintenance.js";
@@ -6,7 +6,7 @@ import { RandomSession } from "./random-session.js";
 
 const FIRST_SEED = Number(process.env.PROPERTY_SEED ?? 1);
 const RUNS = Number(process.env.PROPERTY_RUNS ?? 4);
-const ACTIONS = 12;
+const ACTIONS = Number(process.env.PROPERTY_ACTIONS ?? 12);
 
 const redis = useRedis();
 
