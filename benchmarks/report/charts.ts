@@ -24,8 +24,8 @@ const STYLE = {
     font: "Helvetica, Arial, sans-serif",
     view: { stroke: null },
     title: { anchor: "start", fontSize: 14, offset: 10 },
-    axis: { labelFontSize: 12, titleFontSize: 12, titleFontWeight: "normal", gridColor: "#eee", labelLimit: 320 },
-    legend: { labelFontSize: 12, labelLimit: 320, orient: "bottom", columns: 3, title: null, columnPadding: 24 },
+    axis: { labelFontSize: 12, titleFontSize: 12, titleFontWeight: "normal", gridColor: "#eee", labelLimit: 0 },
+    legend: { labelFontSize: 12, labelLimit: 0, orient: "bottom", columns: 3, title: null, columnPadding: 24 },
   },
 };
 
