@@ -101,9 +101,11 @@ export async function planPrune(
 ): Promise<PrunePlan> {
   const { state, layout, archive } = scan;
   const stones = tombstones(contents.slots, kept, layout, state.seq);
+  // Another prune may have raised the fence, and then newer entries are pinned too.
   const pinnedLinks = pins
     .filter((pin) => pin[0] === LINK_PIN[0])
-    .map((pin) => readLink(new Cursor(pin, 1), state.seq));
+    .map((pin) => readLink(new Cursor(pin, 1), Infinity))
+    .filter((link) => link.seq <= state.seq);
   const links = [...[...kept, ...stones].flatMap((slot) => slot.links()), ...pinnedLinks];
   const roots = [...new Map(links.map((link) => [link.seq, link])).values()];
   const notes: string[] = [];

@@ -1,8 +1,9 @@
+import { TASKS } from "@langchain/langgraph-checkpoint";
 import { Ancestry } from "../store/ancestry.js";
 import { u32 } from "../store/bytes.js";
 import { type Layout, LayoutDraft } from "../store/layout.js";
-import { encodeRecord } from "../store/record.js";
-import type { CheckpointRecord } from "../store/records.js";
+import { decodeRecord, encodeRecord } from "../store/record.js";
+import type { CheckpointRecord, StoredRecord } from "../store/records.js";
 import { addressName } from "../store/slot-key.js";
 import { encodeMember, parseMember, Slot } from "../store/slot.js";
 import { groupBy } from "./contents.js";
@@ -14,6 +15,15 @@ const isRouting = (channel: string): boolean => channel === "__start__" || /^(br
 function valueless({ versions, cells }: CheckpointRecord): string[] {
   const valued = new Set(cells.map((cell) => cell.channel));
   return Object.keys(versions).filter((channel) => !valued.has(channel) && !isRouting(channel));
+}
+
+function recordsWithSends({ members }: Slot, layout: Layout): Buffer[] {
+  const hasSends = (record: StoredRecord): boolean =>
+    record.kind === "writes" && record.cells.some((cell) => cell.channel === TASKS);
+  return members
+    .flatMap((member) => member.records)
+    .filter((raw) => hasSends(decodeRecord(raw, layout)))
+    .map((raw) => raw.bytes);
 }
 
 /**
@@ -37,6 +47,8 @@ export function tombstones(all: readonly Slot[], kept: ReadonlySet<Slot>, layout
     const { key } = parent.members[0];
     const history = { kind: "history", dropped: [...dropped], cells: ancestry.cells() } as const;
     const record = encodeRecord(key, history, new LayoutDraft(layout), (link) => link);
-    return new Slot([parseMember(encodeMember(key, [Buffer.concat([u32(stamp), record])]))], layout);
+    // A checkpoint from before version 4 is read with the `Send`s among its parent's writes.
+    const sends = children.some((child) => child.checkpoint!.v < 4) ? recordsWithSends(parent, layout) : [];
+    return new Slot([parseMember(encodeMember(key, [...sends, Buffer.concat([u32(stamp), record])]))], layout);
   });
 }

@@ -10,7 +10,7 @@ import {
 import { setOwn } from "../codec/set-own.js";
 import type { Node } from "../delta/node.js";
 import { applyPatch } from "../delta/patch.js";
-import { type Loaded, readCheckpoint } from "../store/read-checkpoint.js";
+import { type Loaded, readSlot } from "../store/read-checkpoint.js";
 import { type HistoryRequest, readHistory } from "../store/read-history.js";
 import type { CheckpointRecord } from "../store/records.js";
 import type { Thread } from "../store/thread.js";
@@ -39,8 +39,8 @@ async function addPendingSends(
   namespace: string,
   parentId: string,
 ): Promise<void> {
-  const parent = await readCheckpoint(thread, namespace, parentId);
-  const written = parent?.nodes.slice(parent.checkpoint.cells.length) ?? [];
+  const parent = await readSlot(thread, namespace, parentId);
+  const written = parent?.nodes.slice(parent.slot.checkpoint?.cells.length) ?? [];
   const sends = written.filter((_, i) => parent!.slot.writes[i].channel === TASKS);
   const versions = Object.values(checkpoint.channel_versions);
   checkpoint.channel_values[TASKS] = await thread.store.codec.restore(sends);

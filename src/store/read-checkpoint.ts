@@ -49,8 +49,12 @@ type Parts = [
   segments: Buffer[],
 ];
 
-/** Reads a checkpoint, the newest of its namespace when no `id` is given, with its pending writes and whole chains. */
-export async function readCheckpoint(thread: Thread, namespace: string, id?: string): Promise<Loaded | undefined> {
+/** Reads a slot, which may hold only pending writes, with its whole chains. */
+export async function readSlot(
+  thread: Thread,
+  namespace: string,
+  id?: string,
+): Promise<Omit<Loaded, "checkpoint"> | undefined> {
   const address = [encodeNamespace(namespace), id === undefined ? NO_BYTES : encodeId(id)];
   const { codec } = thread.store;
   for (const holding of HOLDINGS) {
@@ -71,18 +75,23 @@ export async function readCheckpoint(thread: Thread, namespace: string, id?: str
     if (members.length === 0) break;
 
     const slot = new Slot(members, answer.layout);
-    const cells = slot.checkpoint || !slot.history ? cellsOf(slot) : [];
+    const cells = cellsOf(slot);
     const result = await resolve(linksOf(cells), find, thread.cache, codec);
     if (!isResolved(result)) {
       if (claim.empty) throw linkMissing(answer, result);
       continue;
     }
     adopt(thread, namespace, cells, result, answer.era);
-    if (!slot.checkpoint) break;
-    thread.cache.primed ||= namespace === "";
-    return { slot, checkpoint: slot.checkpoint, nodes: await valuesOf(cells, result, codec) };
+    thread.cache.primed ||= namespace === "" && slot.checkpoint !== undefined;
+    return { slot, nodes: await valuesOf(cells, result, codec) };
   }
   return undefined;
+}
+
+/** Reads a checkpoint, the newest of its namespace when no `id` is given. */
+export async function readCheckpoint(thread: Thread, namespace: string, id?: string): Promise<Loaded | undefined> {
+  const read = await readSlot(thread, namespace, id);
+  return read?.slot.checkpoint && { ...read, checkpoint: read.slot.checkpoint };
 }
 
 /** Loads slots that a listing gave: from what is at hand if that is enough, else with one call for them all. */
