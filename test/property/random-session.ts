@@ -148,7 +148,8 @@ export class RandomSession {
       this.ledger.expectTuple(actual, expected, "getTuple");
       if (!this.declares) mutateInPlace(this.random, actual.checkpoint.channel_values);
     }
-    if (this.declares) await this.checkStates([HEAD]);
+    // By id: without one, getState applies pending writes, and gives their messages new ids each time.
+    if (this.declares) await this.checkStates(this.roots().slice(0, 1));
   }
 
   /** Every kept checkpoint, warm and cold, listed and fetched, and the state that a graph rebuilds from it. */
