@@ -6,11 +6,13 @@
 -- ARGV[2]: the staged thread's incarnation
 -- ARGV[3]: how many streams it has
 -- ARGV[4]: the default lifetime in ms, or 0
--- ARGV[5]: "once" to set the marker, and to refuse if it is set; else ""
+-- ARGV[5]: the stamp of the thread to replace, when the staged one is its continuation and keeps its lifetime; else ""
+-- ARGV[6], ARGV[7]: what the marker must be ("" for none, "any" for no condition), and what it becomes ("" to stay)
 --
 -- Reply: {"ok"}
---   {"exists"}  there is a thread other than the one to replace, or the marker is set
---   {"lost"}    part of what was staged is gone
+--   {"exists"}   there is a thread other than the one to replace
+--   {"changed"}  the stamp or the marker is not as expected
+--   {"lost"}     part of what was staged is gone
 
 -- @include lib/thread
 
@@ -30,9 +32,11 @@ end
 
 local old = redis.call("EXISTS", META) == 1 and load_state()
 local left = redis.call("EXISTS", META, INDEX, ARCHIVE, unpack(KEYS, FIRST_STREAM, count))
-if (old and old.layout or "") ~= ARGV[1] or (not old and left > 0) then
-  return { "exists" }
-elseif ARGV[5] == "once" and redis.call("EXISTS", MOVED) == 1 then
+if ARGV[5] ~= "" and not (old and old.stamp == ARGV[5]) then
+  return { "changed" }
+elseif ARGV[6] ~= "any" and (redis.call("GET", MOVED) or "") ~= ARGV[6] then
+  return { "changed" }
+elseif (old and old.layout or "") ~= ARGV[1] or (not old and left > 0) then
   return { "exists" }
 elseif not is_staged_thread(KEYS[count + 1]) then
   return { "lost" }
@@ -55,8 +59,12 @@ end
 for i = 2 * count + 2, #KEYS do
   redis.call("UNLINK", KEYS[i])
 end
-if ARGV[5] == "once" then
-  redis.call("SET", MOVED, 1)
+if ARGV[7] ~= "" then
+  redis.call("SET", MOVED, ARGV[7])
+end
+if ARGV[5] ~= "" and old.ttl then
+  state.ttl = old.ttl
+  save_state(state)
 end
 renew(state, tonumber(ARGV[4]))
 return { "ok" }

@@ -13,8 +13,10 @@ const STAGE_CACHE_BYTES = 256 * 1024 * 1024;
 export interface Publishing {
   /** Whether a thread that exists is replaced. */
   readonly overwrite?: boolean | undefined;
-  /** Sets the marker of a moved thread, and counts a marker that is set as a thread that exists. */
-  readonly once?: boolean | undefined;
+  /** Replaces the thread only while it has this stamp, which any write changes, and keeps its own lifetime. */
+  readonly stamp?: string | undefined;
+  /** Publishes only while the marker of a moved thread is `from`, and makes it `to`. "" stands for none. */
+  readonly marker?: { readonly from: string; readonly to: string } | undefined;
 }
 
 export function threadExists(): RedisDeltaError {
@@ -35,11 +37,12 @@ async function replaced(target: Thread): Promise<Layout | undefined> {
   }
 }
 
-async function publish(target: Thread, staged: Thread, { overwrite, once }: Publishing): Promise<void> {
+async function publish(target: Thread, staged: Thread, { overwrite, stamp, marker }: Publishing): Promise<void> {
   const described = await describe(staged);
   if (!described) return;
   described.assertWhole();
   const { streams, incarnation } = described.layout;
+  const conditions = [stamp ?? "", marker?.from ?? "any", marker?.to ?? ""];
   for (;;) {
     const old = overwrite ? await replaced(target) : undefined;
     const keys = target.keys.all(streams);
@@ -47,7 +50,7 @@ async function publish(target: Thread, staged: Thread, { overwrite, once }: Publ
     const reply = await target.store.connection.run(target.operation, {
       script: "stage-publish",
       keys: [...keys, ...staged.keys.all(streams), target.keys.moved, ...leftOver],
-      args: [old?.tag ?? "", incarnation, streams.length, target.store.settings.ttlMs, once ? "once" : ""],
+      args: [old?.tag ?? "", incarnation, streams.length, target.store.settings.ttlMs, ...conditions],
       replicate: true,
     });
     const status = statusOf(reply as Reply);
@@ -57,7 +60,7 @@ async function publish(target: Thread, staged: Thread, { overwrite, once }: Publ
         "THREAD_TORN",
         "Part of the copy expired or was evicted before it was complete. Nothing was changed; try again.",
       );
-    if (!overwrite || once) throw threadExists();
+    if (!overwrite || status === "changed") throw threadExists();
     // With no thread to replace, what is in the way is a stream that outlived one.
     if (!old && !(await describe(target).catch(() => true))) await sweepThread(target, "");
   }

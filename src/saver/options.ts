@@ -1,5 +1,5 @@
 import type { ConnectionOptions as TlsOptions } from "node:tls";
-import type { SerializerProtocol } from "@langchain/langgraph-checkpoint";
+import type { BaseCheckpointSaver, SerializerProtocol } from "@langchain/langgraph-checkpoint";
 import { z } from "zod";
 import { quote, RedisDeltaError } from "../errors.js";
 
@@ -15,6 +15,7 @@ export function withMethods<Type>(...methods: string[]): z.ZodType<Type, Type> {
   return z.custom<Type>(has, `expected an object with the methods ${methods.join(", ")}`);
 }
 
+export const anySaver = withMethods<BaseCheckpointSaver<string | number>>("getTuple", "list", "put", "putWrites");
 export const minutes = z.number().positive().max(MINUTES_IN_100_YEARS);
 const delayMs = z.number().int().max(MAX_DELAY_MS);
 
@@ -65,6 +66,8 @@ export const saverOptions = z.strictObject({
       after: z.number().int().positive().default(200),
     })
     .optional(),
+  /** The saver that held the threads until now. Each is moved in, whole, the first time it is used. */
+  migrateFrom: anySaver.optional(),
 });
 
 export const connectionOptions = z.strictObject({

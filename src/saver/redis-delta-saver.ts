@@ -28,6 +28,8 @@ import { WriteQueue } from "../store/write-queue.js";
 import { ChangeCapture } from "./changes.js";
 import { configOf, Ids, threadOf } from "./ids.js";
 import { listTuples } from "./list-tuples.js";
+import { Port } from "./migrate-port.js";
+import { PORT } from "./migrate-sides.js";
 import { openStore, queueWhenDue } from "./open-store.js";
 import {
   type CompactOptions,
@@ -56,6 +58,7 @@ export class RedisDeltaSaver extends BaseCheckpointSaver {
   private readonly store: Store;
   private readonly writes: WriteQueue;
   private readonly ids: Ids;
+  private readonly [PORT]: Port;
   private ownsClient = false;
 
   /** Borrows an ioredis client, which `end()` leaves open. There is no setup step. */
@@ -65,9 +68,10 @@ export class RedisDeltaSaver extends BaseCheckpointSaver {
     this.store = openStore(client, settings);
     this.writes = new WriteQueue(this.store, settings.compaction && queueWhenDue(this.store, settings.compaction));
     this.ids = new Ids(settings.limits.maxIdLength);
+    this[PORT] = new Port(this.store, this.writes, this.ids, settings);
     // Logging the saver must not print the client's password. Assigning a serde would look like encryption and be none.
     const hidden = { enumerable: false, writable: false };
-    Object.defineProperties(this, { store: hidden, writes: hidden, serde: hidden });
+    Object.defineProperties(this, { store: hidden, writes: hidden, serde: hidden, [PORT]: hidden });
   }
 
   /** Connects to `url`. The saver owns the connection, and `end()` closes it. */
@@ -102,6 +106,7 @@ export class RedisDeltaSaver extends BaseCheckpointSaver {
     };
     const named = threadOf(config);
     if (!(left > 0)) return;
+    if (named !== undefined) await this[PORT].arrival(named);
     for await (const threadId of named === undefined
       ? threadIds(store, store.operation("list", undefined, { paged: true }))
       : [named]) {
@@ -158,6 +163,7 @@ export class RedisDeltaSaver extends BaseCheckpointSaver {
     const thread = this.thread("deleteThread", threadId, { paged: true });
     await thread.operation.run(async () => {
       await this.writes.drained(thread.id);
+      await this[PORT].firstUse?.keepOut(thread.id, leaseToken(thread));
       await deleteThread(thread, leaseToken(thread));
       this.store.forget(thread.id);
     });
@@ -217,7 +223,7 @@ export class RedisDeltaSaver extends BaseCheckpointSaver {
   /** Copies a thread as it is at one moment, with all its history. The copy appears whole or not at all. */
   async copyThread(fromId: string | number, toId: string | number, options: CopyOptions = {}): Promise<void> {
     const publishing = parseOptions(copyOptions, options, "copyThread");
-    this.ids.thread(toId);
+    for (const id of [fromId, toId].map((given) => this.ids.thread(given))) await this[PORT].arrival(id);
     const image = await this.maintain("copyThread", fromId, readImage);
     await this.maintain("copyThread", toId, (thread) => writeImage(thread, image, publishing));
   }
@@ -263,8 +269,10 @@ export class RedisDeltaSaver extends BaseCheckpointSaver {
     threadId: unknown,
     work: (thread: Thread) => Promise<Result>,
   ): Promise<Result> {
-    const thread = this.thread(operation, threadId);
-    return thread.operation.run(() => work(thread).finally(() => this.store.remember(thread)));
+    const arrival = this[PORT].arrival(threadId);
+    const thread = this.thread(operation, threadId, { paged: arrival !== undefined });
+    const read = (): Promise<Result> => work(thread).finally(() => this.store.remember(thread));
+    return thread.operation.run(arrival ? () => arrival.then(read) : read);
   }
 
   private write(
@@ -272,17 +280,14 @@ export class RedisDeltaSaver extends BaseCheckpointSaver {
     config: RunnableConfig,
     describe: (capture: ChangeCapture) => Change,
   ): Promise<Change> {
-    const thread = this.thread(operation, threadOf(config));
+    const arrival = this[PORT].arrival(threadOf(config));
+    const thread = this.thread(operation, threadOf(config), { paged: arrival !== undefined });
     return thread.operation.run(async () => {
       const capture = new ChangeCapture(thread, this.ids, config);
       const change = describe(capture);
       if (change.kind === "writes" && change.values.length === 0) return change;
-      await this.writes.write(thread, {
-        change,
-        operation: thread.operation,
-        lockToken: leaseToken(thread),
-        captured: capture.settled(),
-      });
+      const captured = arrival ? Promise.all([capture.settled(), arrival]) : capture.settled();
+      await this.writes.write(thread, { change, operation: thread.operation, lockToken: leaseToken(thread), captured });
       return change;
     });
   }

@@ -1,0 +1,84 @@
+import type { CheckpointMetadata, CheckpointTuple } from "@langchain/langgraph-checkpoint";
+import { RedisDeltaError } from "../errors.js";
+import { assertRebuildable, namesOf, oldestFirst, parentsMissing, type Side } from "../maintenance/migrate/history.js";
+import { assertKept, type RoundTrip } from "../maintenance/migrate/losses.js";
+import { storable } from "../maintenance/migrate/move-out.js";
+import { configAt, type Listed, readListed, type Terms } from "../maintenance/migrate/reader.js";
+import { writeCalls } from "../maintenance/migrate/write-calls.js";
+import { describe } from "../maintenance/scan.js";
+import type { Change } from "../store/plan.js";
+import { addressName } from "../store/slot-key.js";
+import type { Store } from "../store/store.js";
+import type { Thread } from "../store/thread.js";
+import { WriteQueue } from "../store/write-queue.js";
+import { ChangeCapture } from "./changes.js";
+import type { Ids } from "./ids.js";
+
+export interface ReplayTerms extends Terms {
+  readonly ids: Ids;
+  /** Set when the source can return values that the target would change. */
+  readonly roundTrip: RoundTrip | undefined;
+}
+
+const isWithin = (namespace: string, outer: string): boolean =>
+  outer === "" ? namespace !== "" : namespace.startsWith(`${outer}|`);
+
+async function check(tuple: CheckpointTuple, roundTrip: RoundTrip, acceptLoss: boolean | undefined): Promise<void> {
+  const { checkpoint, metadata, pendingWrites = [] } = tuple;
+  const written = pendingWrites.map(([, channel, value]) => [channel, value] as const);
+  for (const [channel, value] of [...Object.entries(checkpoint.channel_values), ...written]) {
+    await assertKept(value, roundTrip, { id: checkpoint.id, channel }, acceptLoss);
+  }
+  await assertKept(metadata, roundTrip, { id: checkpoint.id }, acceptLoss);
+}
+
+/**
+ * Writes a thread into `staging` in the order in which a run would have, so that each value finds the same bases and
+ * the result is as small. That puts a task's writes after the checkpoints of the subgraph that it ran.
+ */
+export async function replay(
+  staging: Store,
+  { id, operation }: Thread,
+  source: Side,
+  terms: ReplayTerms,
+): Promise<void> {
+  const queue = new WriteQueue(staging);
+  const write = async (at: Listed, checkpointId: string | undefined, change: (capture: ChangeCapture) => Change) => {
+    const thread = queue.thread(id, operation);
+    const capture = new ChangeCapture(thread, terms.ids, configAt(id, at.namespace, checkpointId));
+    await queue.write(thread, { change: change(capture), operation, lockToken: "", captured: capture.settled() });
+  };
+  /** The checkpoints whose writes are still to come, outermost first. */
+  const running: [Listed, CheckpointTuple][] = [];
+  const finishUpTo = (namespace: string): Promise<void>[] =>
+    running
+      .splice(running.findLastIndex(([at]) => isWithin(namespace, at.namespace)) + 1)
+      .toReversed()
+      .flatMap(([at, tuple]) =>
+        writeCalls(tuple, at.namespace).map(({ writes, taskId, path }) =>
+          write(at, at.id, (capture) => capture.writes(writes, taskId, path)),
+        ),
+      );
+  const orphans = namesOf(parentsMissing(source.listed));
+  const listed = oldestFirst(source.listed);
+  try {
+    for (const [i, at] of listed.entries()) {
+      terms.signal?.throwIfAborted();
+      const tuple = await readListed(source.reader, id, at);
+      if (orphans.has(addressName(at))) assertRebuildable(tuple, at);
+      if (terms.roundTrip) await check(tuple, terms.roundTrip, terms.acceptLoss);
+      const put = (capture: ChangeCapture): Change =>
+        capture.checkpoint(storable(tuple.checkpoint), tuple.metadata as CheckpointMetadata, undefined);
+      await Promise.all([...finishUpTo(at.namespace), write(at, at.parentId, put)]);
+      running.push([at, tuple]);
+      terms.onCheckpoint?.(i + 1, listed.length);
+    }
+    await Promise.all(finishUpTo(""));
+  } finally {
+    await queue.drained();
+  }
+  // A write to staging keys that have expired starts them afresh.
+  if ((await describe(staging.coldThread(id, operation)))?.state.checkpoints === listed.length) return;
+  const problem = "Part of the copy expired or was evicted before it was complete";
+  throw new RedisDeltaError("THREAD_TORN", `${problem}. Nothing was changed; try again.`);
+}
