@@ -37,5 +37,39 @@ services:
     stop_grace_period: 15s
     restart: unless-stopped
 
+  # Three shards to develop against: `docker compose up -d cluster`, then redis://127.0.0.1:7001 with the cluster option.
+  # They share a container, so that 127.0.0.1, which they announce, is right both among them and from the host.
+  cluster:
+    profiles: [cluster]
+    image: redis:8
+    init: true
+    command:
+      - sh
+      - -ec
+      - |
+        trap 'for port in 7001 7002 7003; do redis-cli -p $$port shutdown; done' TERM
+        for port in 7001 7002 7003; do
+          mkdir -p $$port
+          redis-server --port $$port --dir $$port --protected-mode no \
+            --cluster-enabled yes --cluster-announce-ip 127.0.0.1 \
+            --appendonly yes --maxmemory ${REDIS_MAXMEMORY:-1gb} --maxmemory-policy noeviction &
+          until redis-cli -p $$port ping 2>&1 | grep -q PONG; do kill -0 $$!; sleep 0.2; done
+        done
+        if redis-cli -p 7001 cluster info | grep -q cluster_slots_assigned:0; then
+          redis-cli --cluster create 127.0.0.1:7001 127.0.0.1:7002 127.0.0.1:7003 --cluster-yes
+        fi
+        wait
+    ports:
+      - 127.0.0.1:7001-7003:7001-7003
+    volumes:
+      - shards:/data
+    healthcheck:
+      test: ["CMD-SHELL", "redis-cli -p 7001 cluster info | grep -q cluster_state:ok"]
+      interval: 2s
+      timeout: 2s
+      retries: 30
+    restart: unless-stopped
+
 volumes:
   checkpoints:
+  shards:
