@@ -13,6 +13,16 @@ const EXIT_OF: Partial<Record<ErrorCode, number>> = {
   TIMEOUT: EXIT.unreachable,
 };
 
+/** The library's advice names its methods and options. These are their names on the command line. */
+const ADVICE: [string | RegExp, string][] = [
+  [/\b(verify|prune|delete)(?:Thread)?\(\)/g, "`$1`"],
+  ["Pass the same serde in the `serde` option.", "Give --config a module that exports the same serde."],
+  ["Connect with the cluster option, or pass an ioredis Cluster.", "Add --cluster."],
+  ["the cluster or sentinel option", "--cluster or --sentinel"],
+  ["raise timeoutMs", "raise --timeout"],
+  ["Delete it, or ask to overwrite it.", "Add --overwrite or --skip-existing."],
+];
+
 /** The command line is at fault. */
 export function usageError(message: string, cause?: unknown): RedisDeltaError {
   return new RedisDeltaError("INVALID_OPTION", message, { cause });
@@ -22,11 +32,30 @@ export function exitCodeOf(error: unknown): number {
   return (isError(error) ? EXIT_OF[error.code] : undefined) ?? EXIT.failed;
 }
 
+export function inOurWords(text: string): string {
+  return ADVICE.reduce((result, [from, to]) => result.replace(from, to), text);
+}
+
+export function explain(error: unknown): string {
+  return isError(error) ? inOurWords(error.reason) + error.message.slice(error.reason.length) : messageOf(error);
+}
+
+/** An error as `--json` prints it. */
+export function errorJson(error: unknown): { code: string; message: string } {
+  return isError(error)
+    ? { code: error.code, message: inOurWords(error.reason) }
+    : { code: "UNKNOWN", message: messageOf(error) };
+}
+
+/** Sets the exit code of a command that goes on. A failure outranks a thread that was not found. */
+export function willExitWith(code: number): void {
+  if (process.exitCode !== EXIT.failed) process.exitCode = code;
+}
+
 /** Prints why the command failed, and returns its exit code. */
 export function reportFailure(error: unknown): number {
   // Commander has printed its own.
   if (error instanceof CommanderError) return error.exitCode === 0 ? EXIT.ok : EXIT.usage;
-  if ((error as NodeJS.ErrnoException | undefined)?.code === "EPIPE") return Number(process.exitCode ?? EXIT.ok);
-  tell(`error: ${messageOf(error)}`);
+  tell(`error: ${explain(error)}`);
   return exitCodeOf(error);
 }

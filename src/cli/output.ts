@@ -1,13 +1,26 @@
+import { progress } from "./progress.js";
 import { escape, escapeLines, withoutPasswords } from "./text.js";
 
-/** Resolves once standard output has taken `text`, and rejects with EPIPE if its reader has gone. */
-export function write(text: string): Promise<void> {
-  return new Promise((resolve, reject) => process.stdout.write(text, (error) => (error ? reject(error) : resolve())));
+let readerLeft = false;
+
+/** Whether standard output was a pipe whose reader has seen enough. Work that only prints can stop; other work goes on. */
+export function outputClosed(): boolean {
+  return readerLeft;
+}
+
+/** Resolves once standard output has taken `text`. */
+export async function write(text: string): Promise<void> {
+  if (readerLeft) return;
+  if (process.stdout.isTTY) progress.hide();
+  const error = await new Promise<NodeJS.ErrnoException | null | undefined>((done) => process.stdout.write(text, done));
+  readerLeft = error?.code === "EPIPE";
+  if (error && !readerLeft) throw error;
 }
 
 /** Prints each as one line, whatever it holds. */
-export function print(...lines: string[]): Promise<void> {
-  return write(lines.map((line) => `${escape(line)}\n`).join(""));
+export function print(lines: string | readonly string[]): Promise<void> {
+  const texts = [lines].flat().map((line) => `${escape(line)}\n`);
+  return write(texts.join(""));
 }
 
 /** Prints one line of JSON. */
@@ -17,5 +30,6 @@ export function printJson(value: unknown): Promise<void> {
 
 /** Prints to standard error, which is for everything but results. */
 export function tell(text: string): void {
+  progress.hide();
   process.stderr.write(`${escapeLines(withoutPasswords(text))}\n`);
 }

@@ -1,17 +1,19 @@
 import { createRequire } from "node:module";
 import { Command } from "commander";
 import { addWorker } from "./commands/worker.js";
+import { addLooking, addMaintaining, addMoving } from "./subcommands.js";
 import { escapeLines, withoutPasswords } from "./text.js";
 
 const { version } = createRequire(import.meta.url)("langgraph-redis-delta/package.json") as { version: string };
 
-/** Each adds one subcommand, and imports what it needs to run only when it runs, so that `--help` is quick. */
-const SUBCOMMANDS: ((program: Command) => void)[] = [addWorker];
-
 export function createProgram(): Command {
   const program = new Command("langgraph-redis-delta")
-    .description("Look inside, move and maintain the LangGraph threads that RedisDeltaSaver stores.")
-    .version(version)
+    .description("Look inside, move and maintain the threads that RedisDeltaSaver stores.")
+    .version(version, "-V, --version", "print the version")
+    .helpOption("-h, --help", "show this help, or a command's")
+    .helpCommand(false)
+    .configureHelp({ subcommandTerm: (command) => command.name() })
+    .addHelpText("after", "\nExample:\n  langgraph-redis-delta threads --url redis://localhost:6379 --sort size")
     .exitOverride()
     .showHelpAfterError("Add --help to see the usage.")
     .configureOutput({
@@ -19,6 +21,9 @@ export function createProgram(): Command {
       outputError: (text, write) =>
         write(escapeLines(withoutPasswords(text.replace(/(unknown option '(?:--[^=']*=|-\w))[^]+'/, "$1…'")))),
     });
-  for (const add of SUBCOMMANDS) add(program);
+  addLooking(program.commandsGroup("Look:"));
+  addMoving(program.commandsGroup("Move:"));
+  addMaintaining(program.commandsGroup("Maintain:"));
+  addWorker(program);
   return program;
 }

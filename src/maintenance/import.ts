@@ -38,7 +38,8 @@ class ThreadReader {
     if (!("data" in line)) return;
     this.parts.push(Buffer.from(line.data, "base64"));
     if (line.type === "part") return;
-    const [bytes, { directory }] = [Buffer.concat(this.parts.splice(0)), this];
+    const bytes = Buffer.concat(this.parts.splice(0));
+    const directory = this.directory;
     if (line.type === "segment") this.segments.push({ id: line.id, lastSeq: line.lastSeq, directory, bytes });
     else if (line.type === "snapshot") this.snapshot = { id: line.id, directory, bytes };
     else if (line.type === "directory") this.directory = bytes;

@@ -1,0 +1,81 @@
+import type { Cluster, Redis } from "ioredis";
+import { isError } from "../../errors.js";
+import { lastingError } from "../../store/redis-errors.js";
+import type { Store } from "../../store/store.js";
+import { checkWorker } from "../doctor/backlog.js";
+import { type Finding, finding } from "../doctor/finding.js";
+import { type Ask, checkPermissions } from "../doctor/permissions.js";
+import { checkSettings, type Facts } from "../doctor/settings.js";
+import { EXIT, explain, willExitWith } from "../failure.js";
+import { plural } from "../format.js";
+import { print, printJson, tell } from "../output.js";
+import type { Session } from "../session.js";
+
+function asker(store: Store, node: Redis): Ask {
+  const isAnswer = (error: Error): boolean =>
+    error.name === "ReplyError" && !/^(NOAUTH|WRONGPASS|LOADING|BUSY)\b/.test(error.message);
+  return (command, ...args) =>
+    store.connection.attempt(store.operation(command), () =>
+      node
+        .call(command, ...args)
+        .catch((error: Error) => (isAnswer(error) ? error : Promise.reject(lastingError(error) ?? error))),
+    );
+}
+
+/** Managed services deny `CONFIG`, so it supplies only what `INFO` lacks. */
+async function factsOf(ask: Ask): Promise<Facts> {
+  const info = await ask("INFO");
+  const fields = info instanceof Error ? [] : [...String(info).matchAll(/^(\w+):(.*)$/gm)];
+  const facts: Facts = Object.fromEntries(fields.map(([, key, value]) => [key, value]));
+  for (const key of ["save", "appendfsync"]) {
+    const reply = await ask("CONFIG", "GET", key);
+    if (!(reply instanceof Error)) facts[key] = Object.values(reply as object).at(-1) as string | undefined;
+  }
+  return facts;
+}
+
+async function checkNode(store: Store, node: Redis): Promise<Finding[]> {
+  const { client, minReplicas } = store.connection;
+  const ask = asker(store, node);
+  try {
+    const settings = checkSettings(await factsOf(ask), client.isCluster, minReplicas);
+    if (settings.some(({ found }) => found === "a Sentinel"))
+      return settings.filter(({ check }) => check === "topology");
+    return [...settings, await checkPermissions(ask, store.settings.prefix, client.isCluster, minReplicas)];
+  } catch (error) {
+    if (!client.isCluster || !isError(error)) throw error;
+    return [
+      finding("connection", "fail", explain(error), "The threads of this shard cannot be used until it is back."),
+    ];
+  }
+}
+
+function addressOf({ options, stream }: Redis): string {
+  return options.sentinels ? `${stream.remoteAddress}:${stream.remotePort}` : `${options.host}:${options.port}`;
+}
+
+function linesOf({ check, status, found, advice }: Finding): string[] {
+  const line = `  ${(status === "ok" ? status : status.toUpperCase()).padEnd(4)}  ${check.padEnd(11)}  ${found}`;
+  return advice === undefined ? [line] : [line, `${" ".repeat(21)}→ ${advice}`];
+}
+
+export async function run(session: Session, _: [], { queueUrl }: { queueUrl?: string }): Promise<void> {
+  const { client } = session.store.connection;
+  const all: Finding[] = [];
+  async function section(server: string | null, findings: Finding[]): Promise<void> {
+    all.push(...findings);
+    if (session.json) for (const one of findings) await printJson({ server, ...one });
+    else await print([server ?? "Compaction", ...findings.flatMap(linesOf)]);
+  }
+
+  const nodes = client.isCluster ? (client as Cluster).nodes("master") : [client as Redis];
+  for (const node of nodes.toSorted((a, b) => addressOf(a).localeCompare(addressOf(b)))) {
+    await section(addressOf(node), await checkNode(session.store, node));
+  }
+  const wrongPlace = all.some(({ check, status }) => check === "topology" && status === "fail");
+  if (!wrongPlace) await section(null, [await checkWorker(session, queueUrl)]);
+
+  const [failures, warnings] = ["fail", "warn"].map((status) => all.filter((one) => one.status === status).length);
+  if (failures > 0) willExitWith(EXIT.failed);
+  if (!session.json) tell(`${plural(failures, "failure")}, ${plural(warnings, "warning")}.`);
+}

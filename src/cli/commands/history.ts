@@ -1,0 +1,112 @@
+import { isError, quote, RedisDeltaError } from "../../errors.js";
+import { describe } from "../../maintenance/scan.js";
+import { threadNotFound } from "../../maintenance/verify.js";
+import { applyPatch } from "../../delta/patch.js";
+import { listAllSlots } from "../../store/list-slots.js";
+import type { CheckpointRecord } from "../../store/records.js";
+import type { Slot } from "../../store/slot.js";
+import type { Thread } from "../../store/thread.js";
+import { drawTree } from "../draw-tree.js";
+import { name, plural, time } from "../format.js";
+import { outputClosed, print, printJson, tell } from "../output.js";
+import type { Session } from "../session.js";
+
+interface Flags {
+  namespace: string;
+  limit?: number;
+}
+
+interface Row {
+  id: string;
+  parentId: string | null;
+  namespace: string;
+  time: Date;
+  /** From the metadata, so `null` when that needs a serde which was not given. */
+  step: number | null;
+  source: string | null;
+  /** The nodes that were due to run from it. */
+  next: string[];
+  interrupted: boolean;
+  failed: boolean;
+  /** The subgraphs called from it, with how many checkpoints each made. */
+  subgraphs: { namespace: string; checkpoints: number }[];
+}
+
+const TRIGGER = "branch:to:";
+
+async function metadataOf(
+  { store: { codec } }: Thread,
+  record: CheckpointRecord,
+): Promise<Pick<Row, "step" | "source">> {
+  try {
+    const [metadata] = await codec.restore([applyPatch(await codec.open(record.metadata), [])]);
+    const { step, source } = { ...(metadata as object) } as Record<string, unknown>;
+    return { step: typeof step === "number" ? step : null, source: typeof source === "string" ? source : null };
+  } catch (error) {
+    if (isError(error, "SERDE_REQUIRED")) return { step: null, source: null };
+    throw error;
+  }
+}
+
+/** A `Send` names its node only inside a value, so its task shows as "(Send)". */
+function nextOf({ checkpoint, records }: Slot): string[] {
+  const channels = checkpoint!.cells.map((cell) => cell.channel);
+  const nodes = channels
+    .filter((channel) => channel.startsWith(TRIGGER))
+    .map((channel) => channel.slice(TRIGGER.length));
+  const sent = records.some((record) => record.kind === "writes" && record.taskPath.startsWith("~__pregel_push"));
+  return [...channels.filter((channel) => channel === "__start__"), ...nodes, ...(sent ? ["(Send)"] : [])];
+}
+
+/** Newest first. It reads records alone, and no value. A subgraph's checkpoints are newer than the one that called it. */
+async function rowsOf(thread: Thread, { namespace, limit }: Flags): Promise<Row[]> {
+  if (!(await describe(thread))) throw threadNotFound();
+  const rows: Row[] = [];
+  const calls = new Map<string | undefined, Map<string, number>>();
+  for await (const slot of listAllSlots(thread, undefined, limit ?? Infinity)) {
+    const { id, checkpoint, writes } = slot;
+    if (!checkpoint) continue;
+    if (slot.namespace !== namespace) {
+      const counts = calls.get(checkpoint.callerId) ?? new Map<string, number>();
+      calls.set(checkpoint.callerId, counts.set(slot.namespace, (counts.get(slot.namespace) ?? 0) + 1));
+      continue;
+    }
+    rows.push({
+      id,
+      parentId: checkpoint.parentId ?? null,
+      namespace,
+      time: new Date(checkpoint.time),
+      ...(await metadataOf(thread, checkpoint)),
+      next: nextOf(slot),
+      interrupted: writes.some((write) => write.channel === "__interrupt__"),
+      failed: writes.some((write) => write.channel === "__error__"),
+      subgraphs: [...(calls.get(id) ?? [])].map(([called, checkpoints]) => ({ namespace: called, checkpoints })),
+    });
+    if (rows.length === limit) break;
+  }
+  if (rows.length > 0) return rows;
+  throw new RedisDeltaError("THREAD_NOT_FOUND", `There is no checkpoint in the namespace ${quote(namespace)}.`);
+}
+
+function linesOf(row: Row, isLatest: boolean): string[] {
+  const marks = Object.entries({ interrupted: row.interrupted, failed: row.failed, latest: isLatest });
+  const fields = [
+    name(row.id),
+    time(row.time),
+    ...(row.source === null ? [] : [`${String(row.step ?? "").padStart(3)} ${name(row.source).padEnd(6)}`]),
+    ...(row.next.length > 0 ? [`→ ${row.next.map(name).join(", ")}`] : []),
+    ...marks.filter(([, isSet]) => isSet).map(([mark]) => `[${mark}]`),
+  ];
+  const calls = row.subgraphs.map(
+    (call) => `  subgraph ${name(call.namespace)}, ${plural(call.checkpoints, "checkpoint")}`,
+  );
+  return [fields.join("  ").trimEnd(), ...calls];
+}
+
+export async function run(session: Session, [threadId]: [string], flags: Flags): Promise<void> {
+  const rows = (await session.inThread("history", threadId, (thread) => rowsOf(thread, flags))).toReversed();
+  if (!session.json) await print(drawTree(rows, (row) => linesOf(row, row === rows.at(-1))));
+  else for (const row of rows) if (!outputClosed()) await printJson(row);
+  if (rows.every((row) => row.source === null))
+    tell("Steps and sources need the thread's serde: give it with --config.");
+}

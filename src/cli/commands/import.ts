@@ -1,0 +1,62 @@
+import { createReadStream } from "node:fs";
+import { isError, messageOf, quote } from "../../errors.js";
+import { writeImage } from "../../maintenance/image.js";
+import { type ExportedThread, readExport } from "../../maintenance/import.js";
+import { describe } from "../../maintenance/scan.js";
+import { threadExists } from "../../maintenance/stage.js";
+import { report, sumUp, threadFailed } from "../each-thread.js";
+import { usageError } from "../failure.js";
+import { plural } from "../format.js";
+import { tell } from "../output.js";
+import { progress } from "../progress.js";
+import type { Session } from "../session.js";
+
+interface Flags {
+  overwrite?: boolean;
+  skipExisting?: boolean;
+  dryRun?: boolean;
+}
+
+async function* chunksOf(file: string): AsyncGenerator<Uint8Array> {
+  try {
+    yield* file === "-" ? process.stdin : createReadStream(file);
+  } catch (error) {
+    throw usageError(`Cannot read ${quote(file)}: ${messageOf(error)}`, error);
+  }
+}
+
+async function store(session: Session, { threadId, image }: ExportedThread, flags: Flags) {
+  const { overwrite, skipExisting, dryRun = false } = flags;
+  const { checkpoints } = image;
+  try {
+    await session.inThread("import", threadId, async (thread) => {
+      if (!dryRun) await writeImage(thread, image, { overwrite });
+      else if (!overwrite && (await describe(thread))) throw threadExists();
+    });
+  } catch (error) {
+    if (!skipExisting || !isError(error, "THREAD_EXISTS")) {
+      await threadFailed(session, threadId, error);
+      return "failed";
+    }
+    await report(session, threadId, { status: "skipped", checkpoints, dryRun }, "skipped, exists already");
+    return "skipped";
+  }
+  const line = `${dryRun ? "would import" : "imported"} ${plural(checkpoints, "checkpoint")}`;
+  await report(session, threadId, { status: "imported", checkpoints, dryRun }, line);
+  return "imported";
+}
+
+export async function run(session: Session, [file]: [string], flags: Flags): Promise<void> {
+  const counts = { imported: 0, skipped: 0, failed: 0 };
+  let seen = 0;
+  await progress.during("Importing", async () => {
+    for await (const thread of readExport(chunksOf(file), session.store.codec)) {
+      counts[await store(session, thread, flags)]++;
+      progress.update(++seen);
+    }
+  });
+  const { imported, skipped, failed } = counts;
+  const done = `${flags.dryRun ? "Would import" : "Imported"} ${plural(imported, "thread")}`;
+  if (seen === 0) tell("The export holds no threads.");
+  sumUp(session, imported + skipped, failed, skipped > 0 ? `${done}, skipped ${skipped}` : done);
+}

@@ -1,0 +1,51 @@
+import type { BaseCheckpointSaver } from "@langchain/langgraph-checkpoint";
+import { isError, messageOf, quote, RedisDeltaError } from "../../errors.js";
+import { migrate } from "../../saver/migrate.js";
+import { anySaver } from "../../saver/options.js";
+import { threadFailed } from "../each-thread.js";
+import { usageError } from "../failure.js";
+import { plural } from "../format.js";
+import { loadModule } from "../load-module.js";
+import { print, printJson } from "../output.js";
+import { progress } from "../progress.js";
+import type { Session } from "../session.js";
+
+interface Flags {
+  from?: string;
+  to?: string;
+  overwrite?: boolean;
+  acceptLoss?: boolean;
+  markMoved?: boolean;
+}
+
+async function loadSaver(path: string, flag: string): Promise<BaseCheckpointSaver> {
+  const saver = await loadModule(path, flag);
+  if (anySaver.safeParse(saver).success) return saver as BaseCheckpointSaver;
+  const example = "export default PostgresSaver.fromConnString(url)";
+  throw usageError(`${flag}: the default export of ${quote(path)} must be a checkpoint saver, as in: ${example}`);
+}
+
+export async function run(session: Session, [named]: [string[]], flags: Flags): Promise<void> {
+  const { overwrite, acceptLoss, markMoved } = flags;
+  const from = flags.from === undefined ? session.saver : await loadSaver(flags.from, "--from");
+  const to = flags.to === undefined ? session.saver : await loadSaver(flags.to, "--to");
+  const result = await progress.during("Migrating", () =>
+    migrate(from, to, {
+      threadIds: named.length > 0 ? named : undefined,
+      overwrite,
+      acceptLoss,
+      markMoved,
+      onProgress: ({ threads, skipped, failed, total }) => progress.update(threads + skipped + failed, total),
+      // The other saver's errors are its own kind, and may be about one thread alone.
+      onError: (cause, threadId) =>
+        threadFailed(
+          session,
+          threadId,
+          isError(cause) ? cause : new RedisDeltaError("CANNOT_MIGRATE", messageOf(cause), { cause }),
+        ),
+    }),
+  );
+  const { threads, checkpoints, skipped, failed } = result;
+  const moved = `Copied ${plural(threads, "thread")} with ${plural(checkpoints, "checkpoint")}`;
+  await (session.json ? printJson(result) : print(`${moved}; ${skipped} up to date, ${failed} failed.`));
+}

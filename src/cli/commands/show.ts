@@ -1,0 +1,85 @@
+import { quote, RedisDeltaError } from "../../errors.js";
+import { describe } from "../../maintenance/scan.js";
+import { threadNotFound } from "../../maintenance/verify.js";
+import type { Thread } from "../../store/thread.js";
+import { name } from "../format.js";
+import { print, printJson } from "../output.js";
+import type { Session } from "../session.js";
+import { type Change, changesOf } from "../state/changes.js";
+import { plain } from "../state/plain.js";
+import { readState, type State } from "../state/read-state.js";
+import { changeLines, channelLines, labelled } from "../state/render.js";
+
+interface Flags {
+  namespace: string;
+  changes?: boolean;
+  channel?: string[];
+  internal?: boolean;
+}
+
+const INTERNAL = /^(branch:|join:|__pregel_|__no_writes__$)/;
+
+const notFound = (problem: string): RedisDeltaError => new RedisDeltaError("THREAD_NOT_FOUND", problem);
+const parentOf = ({ tuple }: State): string | undefined => tuple.parentConfig?.configurable?.checkpoint_id;
+
+function isWanted({ channel: named, internal }: Flags): (channel: string) => boolean {
+  return (channel) => (named ? named.includes(channel) : internal === true || !INTERNAL.test(channel));
+}
+
+async function stateAt(thread: Thread, id: string | undefined, flags: Flags): Promise<State> {
+  const { namespace } = flags;
+  const state = await readState(thread, namespace, id, isWanted(flags));
+  if (state) return state;
+  if (!(await describe(thread))) throw threadNotFound();
+  const where =
+    namespace === "" ? "the root graph; a subgraph's needs --namespace" : `the namespace ${quote(namespace)}`;
+  throw notFound(`There is no checkpoint ${id === undefined ? "" : `${quote(id)} `}in ${where}.`);
+}
+
+async function changesAt(thread: Thread, state: State, flags: Flags): Promise<Change[]> {
+  const parentId = parentOf(state);
+  if (parentId === undefined) return [...changesOf(new Map(), state.channels)];
+  const parent = await readState(thread, flags.namespace, parentId, isWanted(flags));
+  if (!parent) throw notFound("The checkpoint's parent is no longer stored, so there is nothing to compare it with.");
+  return [...changesOf(parent.channels, state.channels)];
+}
+
+function heading(state: State): string[] {
+  const { checkpoint, metadata } = state.tuple;
+  const step = metadata?.source === undefined ? "" : `, step ${metadata.step} (${metadata.source})`;
+  return [
+    `Checkpoint  ${name(checkpoint.id)}`,
+    `Parent      ${name(parentOf(state) ?? "none")}`,
+    `Made        ${checkpoint.ts}${step}`,
+    "",
+  ];
+}
+
+export async function run(session: Session, [threadId, id]: [string, string?], flags: Flags): Promise<void> {
+  const [state, changes] = await session.inThread("show", threadId, async (thread) => {
+    const found = await stateAt(thread, id, flags);
+    return [found, flags.changes ? await changesAt(thread, found, flags) : undefined] as const;
+  });
+  const { checkpoint, metadata, pendingWrites: written = [] } = state.tuple;
+  const pendingWrites = written
+    .filter(([, channel]) => isWanted(flags)(channel))
+    .map(([taskId, channel, value]) => ({ taskId, channel, value: plain(value) }));
+  if (session.json) {
+    const place = { threadId, namespace: flags.namespace, id: checkpoint.id, parentId: parentOf(state) ?? null };
+    const body = changes ? { changes } : { channels: Object.fromEntries(state.channels), pendingWrites };
+    return printJson({ ...place, ts: checkpoint.ts, metadata: plain(metadata), ...body });
+  }
+  if (changes)
+    return print([...heading(state), ...(changes.length > 0 ? changes.flatMap(changeLines) : ["No changes."])]);
+  const channels = [...state.channels].flatMap(([channel, view]) => channelLines(channel, view));
+  const pending = pendingWrites
+    .flatMap(({ channel, value }) => labelled(name(channel), value))
+    .map((line) => `  ${line}`);
+  await print([
+    ...heading(state),
+    ...(channels.length > 0
+      ? channels
+      : [flags.channel ? "No such channel has a value here." : "No channel has a value."]),
+    ...(pending.length > 0 ? ["", "Written by the tasks that ran from here:", ...pending] : []),
+  ]);
+}

@@ -1,0 +1,27 @@
+import type { VerifyResult } from "../../maintenance/verify.js";
+import { eachThread, report, sumUp } from "../each-thread.js";
+import { EXIT, inOurWords, willExitWith } from "../failure.js";
+import { name, plural } from "../format.js";
+import type { Session } from "../session.js";
+
+function verdict({ ok, checkpoints, damagedCheckpoints }: VerifyResult): string {
+  if (ok) return `ok, ${plural(checkpoints, "checkpoint")}`;
+  return damagedCheckpoints > 0 ? `DAMAGED, ${damagedCheckpoints} of ${checkpoints} checkpoints unreadable` : "DAMAGED";
+}
+
+export async function run(session: Session, [named]: [string[]]): Promise<void> {
+  let [sound, damaged] = [0, 0];
+  const failed = await eachThread(session, "Verifying", named, async (threadId) => {
+    const result = await session.saver.verify(threadId);
+    const { ok, lastGoodCheckpointId: id } = result;
+    const details = [...result.problems.map(inOurWords), ...result.notes];
+    if (ok) sound++;
+    else {
+      damaged++;
+      details.push(id === undefined ? "No checkpoint reads back whole." : `Last good checkpoint: ${name(id)}`);
+      willExitWith(EXIT.failed);
+    }
+    await report(session, threadId, { ...result, lastGoodCheckpointId: id ?? null }, verdict(result), details);
+  });
+  sumUp(session, sound + damaged, failed, `${plural(sound, "thread")} ok, ${damaged} damaged`);
+}

@@ -1,0 +1,56 @@
+import { isError } from "../../errors.js";
+import { connect } from "../../store/connect.js";
+import { Connection } from "../../store/connection.js";
+import { type Backlog, readBacklog } from "../../worker/backlog.js";
+import type { Server } from "../../worker/options.js";
+import { explain } from "../failure.js";
+import { plural, span, time } from "../format.js";
+import type { Session } from "../session.js";
+import { type Finding, finding } from "./finding.js";
+
+const BEHIND_MS = 15 * 60_000;
+
+export function judgeBacklog(backlog: Backlog): Finding {
+  const { waiting, active, retrying, failed, oldestWaitingMs, workerRunning, nextSweepAt } = backlog;
+  const counts = `${waiting} waiting, ${active} active, ${retrying} retrying, ${failed} failed`;
+  if (!workerRunning) {
+    if (waiting + active + retrying === 0 && !nextSweepAt)
+      return finding("worker", "ok", "none, and nothing is queued for one");
+    return finding(
+      "worker",
+      "warn",
+      `none is running; ${counts}`,
+      "Start one: langgraph-redis-delta worker --every 5m",
+    );
+  }
+  const found = `running; ${counts}${nextSweepAt ? `; next sweep ${time(nextSweepAt)}` : ""}`;
+  if (oldestWaitingMs > BEHIND_MS) {
+    return finding(
+      "worker",
+      "warn",
+      found,
+      `A job has waited ${span(oldestWaitingMs)}. Add workers, or raise --concurrency.`,
+    );
+  }
+  if (failed === 0) return finding("worker", "ok", found);
+  return finding(
+    "worker",
+    "warn",
+    found,
+    `Look for the ${plural(failed, "failed job")} in the worker's log, and run \`verify\`.`,
+  );
+}
+
+export async function checkWorker({ store, options }: Session, queueUrl: string | undefined): Promise<Finding> {
+  const { prefix, timeoutMs } = store.settings;
+  const named = queueUrl ?? (options.queue ? undefined : process.env.REDIS_QUEUE_URL);
+  const { url, connection, client: given }: Server = { ...(options.queue as Server), ...(named ? { url: named } : {}) };
+  try {
+    const client = given ?? (url === undefined ? store.connection.client : await connect(url, connection, timeoutMs));
+    const operation = store.operation("the look at the queue");
+    return judgeBacklog(await new Connection(client, 0).attempt(operation, () => readBacklog(client, prefix)));
+  } catch (error) {
+    const advice = isError(error, "ACCESS_DENIED") ? "If you run a worker, check it as the worker's user." : undefined;
+    return finding("worker", "warn", `its queue cannot be read. ${explain(error)}`, advice);
+  }
+}

@@ -1,0 +1,54 @@
+import { quote } from "../errors.js";
+import { Ids } from "../saver/ids.js";
+import { openStore } from "../saver/open-store.js";
+import { parseOptions, urlOptions } from "../saver/options.js";
+import { RedisDeltaSaver } from "../saver/redis-delta-saver.js";
+import { connect } from "../store/connect.js";
+import type { Store } from "../store/store.js";
+import type { Thread } from "../store/thread.js";
+import { usageError } from "./failure.js";
+import type { SharedFlags } from "./flags.js";
+import { type ResolvedOptions, resolveOptions } from "./resolve-options.js";
+
+/** A subcommand's connection. It lasts until the process exits. */
+export interface Session {
+  readonly saver: RedisDeltaSaver;
+  readonly store: Store;
+  readonly options: ResolvedOptions;
+  readonly json: boolean;
+  /** Works on a thread without renewing its TTL, or moving it in from another saver. */
+  inThread<Result>(operation: string, threadId: string, work: (thread: Thread) => Promise<Result>): Promise<Result>;
+}
+
+const isSaverOption = (key: string): boolean => Object.hasOwn(urlOptions.shape, key);
+
+/** One module serves every subcommand, so it may hold the worker's options too. Anything else is a slip, as `serder`. */
+async function refuseUnknown(options: ResolvedOptions): Promise<void> {
+  const others = Object.keys(options).filter((key) => key !== "url" && !isSaverOption(key));
+  if (others.length === 0) return;
+  const { compactionWorkerOptions } = await import("../worker/options.js");
+  const unknown = others.find((key) => !Object.hasOwn(compactionWorkerOptions.shape, key));
+  if (unknown !== undefined) throw usageError(`--config: unknown option ${quote(unknown)}.`);
+}
+
+/** `ttl` is the flag of the subcommands that create threads, in ms. */
+export async function openSession(flags: SharedFlags & { ttl?: number }): Promise<Session> {
+  const options = await resolveOptions(flags);
+  await refuseUnknown(options);
+  if (flags.ttl !== undefined) options.defaultTTL = flags.ttl / 60_000;
+  const { connection: _, ...own } = Object.fromEntries(Object.entries(options).filter(([key]) => isSaverOption(key)));
+  const settings = parseOptions(urlOptions, { ...own, connection: options.connection }, "the command");
+  const client = await connect(options.url, settings.connection, settings.timeoutMs);
+  const store = openStore(client, settings);
+  const ids = new Ids(settings.limits.maxIdLength);
+  return {
+    saver: new RedisDeltaSaver(client, own),
+    store,
+    options,
+    json: flags.json === true,
+    async inThread(name, threadId, work) {
+      const operation = store.operation(name, ids.thread(threadId), { paged: true });
+      return operation.run(() => work(store.coldThread(threadId, operation)));
+    },
+  };
+}

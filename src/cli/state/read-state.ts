@@ -1,0 +1,52 @@
+import { type CheckpointTuple, isDeltaSnapshot } from "@langchain/langgraph-checkpoint";
+import { isChain } from "../../delta/write-log.js";
+import { deltaHistories, toTuple } from "../../saver/tuples.js";
+import { readCheckpoint } from "../../store/read-checkpoint.js";
+import type { Thread } from "../../store/thread.js";
+import { plain } from "./plain.js";
+
+/** A declared channel's value is its reducer's work, and the command has no reducer. It has what that would be given. */
+export interface Replay {
+  kind: "DiffChannel" | "DeltaChannel";
+  /** What the writes apply to; absent for the channel's default. */
+  base?: unknown;
+  writes: unknown[];
+}
+
+export type ChannelView = { kind: "value"; value: unknown } | Replay;
+
+export interface State {
+  readonly tuple: CheckpointTuple;
+  readonly channels: Map<string, ChannelView>;
+}
+
+function replay(kind: Replay["kind"], base: unknown, writes: readonly unknown[]): Replay {
+  return { kind, ...(base === undefined ? {} : { base: plain(base) }), writes: writes.map(plain) };
+}
+
+function viewOf(value: unknown): ChannelView {
+  if (isChain(value)) return replay("DiffChannel", value.base, value.deltas.flat());
+  return isDeltaSnapshot(value) ? replay("DeltaChannel", value.value, []) : { kind: "value", value: plain(value) };
+}
+
+/** A checkpoint, the latest when no `id` is given, with those of its channels that are `wanted`. */
+export async function readState(
+  thread: Thread,
+  namespace: string,
+  id: string | undefined,
+  wanted: (channel: string) => boolean,
+): Promise<State | undefined> {
+  const loaded = await readCheckpoint(thread, namespace, id);
+  if (!loaded) return undefined;
+  const tuple = await toTuple(thread, thread.id, loaded);
+  const values = Object.entries(tuple.checkpoint.channel_values).filter(([channel]) => wanted(channel));
+  const channels = new Map(values.map(([channel, value]) => [channel, viewOf(value)]));
+  const request = { namespace, id: loaded.slot.id, channels: loaded.checkpoint.replayed.filter(wanted) };
+  for (const [channel, { seed, writes }] of Object.entries(await deltaHistories(thread, request))) {
+    const start = seed === undefined ? replay("DeltaChannel", seed, []) : viewOf(seed);
+    const since = writes.map(([, , value]) => plain(value));
+    if (start.kind === "value") channels.set(channel, { kind: "DeltaChannel", base: start.value, writes: since });
+    else channels.set(channel, { ...start, kind: "DeltaChannel", writes: [...start.writes, ...since] });
+  }
+  return { tuple, channels };
+}

@@ -1,0 +1,125 @@
+import { type Command, Option } from "commander";
+import { usageError } from "./failure.js";
+import { parseCount, parseDuration } from "./parsers.js";
+import { namedOrAll, runs } from "./subcommand.js";
+
+// The arguments and flags of each subcommand. What it does is in commands/, which is loaded only to run it.
+
+const namespace = (): Option =>
+  new Option("--namespace <ns>", "a subgraph's namespace, as history prints it").default("", "the root graph");
+const ttl = (): Option =>
+  new Option("--ttl <duration>", "idle lifetime of threads without their own (default: none)").argParser(parseDuration);
+
+export function addLooking(program: Command): void {
+  const sort = new Option("--sort <order>", "size and checkpoints put the largest first, updated the latest");
+  runs(
+    program
+      .command("threads")
+      .description("list threads with their size, checkpoints, last write and TTL")
+      .addOption(sort.choices(["id", "size", "checkpoints", "updated", "none"]).default("id"))
+      .option("--limit <n>", "only the first n", parseCount),
+    () => import("./commands/threads.js"),
+  );
+  runs(
+    program
+      .command("stats")
+      .description("show where a thread's bytes are, by channel")
+      .argument("<thread>", "thread id"),
+    () => import("./commands/stats.js"),
+  );
+  runs(
+    program
+      .command("history")
+      .description("draw a thread's checkpoints and forks as a tree")
+      .argument("<thread>", "thread id")
+      .addOption(namespace())
+      .option("--limit <n>", "only the newest n checkpoints", parseCount),
+    () => import("./commands/history.js"),
+  );
+  runs(
+    program
+      .command("show")
+      .description("print the state at a checkpoint, or what it changed")
+      .argument("<thread>", "thread id")
+      .argument("[checkpoint]", "checkpoint id (default: the latest)")
+      .option("--changes", "only what differs from its parent")
+      .option("--channel <name>", "only this channel; may be repeated", (one, all?: string[]) => [...(all ?? []), one])
+      .option("--internal", "also LangGraph's own channels, such as branch:to:*")
+      .addOption(namespace()),
+    () => import("./commands/show.js"),
+  );
+  runs(
+    program
+      .command("verify")
+      .description("check every link and payload of threads")
+      .argument("[threads...]", "thread ids (default: every thread)"),
+    () => import("./commands/verify.js"),
+  );
+  runs(
+    program
+      .command("doctor")
+      .description("check the server's settings, permissions and the worker")
+      .option("--queue-url <url>", "the worker's queue, if it is on another Redis"),
+    () => import("./commands/doctor.js"),
+  );
+}
+
+export function addMoving(program: Command): void {
+  runs(
+    namedOrAll(program.command("export").description("write threads to standard output as JSON Lines")),
+    () => import("./commands/export.js"),
+  );
+  runs(
+    program
+      .command("import")
+      .description("read an export, under any prefix")
+      .argument("<file>", "an export, or - for standard input")
+      .addOption(new Option("--overwrite", "replace threads that exist").conflicts("skipExisting"))
+      .option("--skip-existing", "pass over threads that exist, as when running it again")
+      .option("--dry-run", "check the file and write nothing")
+      .addOption(ttl()),
+    () => import("./commands/import.js"),
+  );
+  runs(
+    program
+      .command("migrate")
+      .description("copy threads in from another saver, or out to one")
+      .argument("[threads...]", "thread ids (default: every thread)")
+      .addOption(new Option("--from <module>", "a module that exports the saver to copy from").conflicts("to"))
+      .option("--to <module>", "a module that exports the saver to copy to")
+      .option("--overwrite", "replace what the target holds, even if it is newer")
+      .option("--accept-loss", "copy values that the target's serde would change")
+      .option("--mark-moved", "leave the markers that migrateFrom needs")
+      .addOption(ttl())
+      .hook("preAction", (command) => {
+        const { from, to } = command.opts();
+        if ((from ?? to) === undefined) throw usageError("Give --from <module> to copy into Redis, or --to <module>.");
+      }),
+    () => import("./commands/migrate.js"),
+  );
+}
+
+export function addMaintaining(program: Command): void {
+  runs(
+    namedOrAll(program.command("compact").description("compress threads; every checkpoint stays readable")),
+    () => import("./commands/compact.js"),
+  );
+  runs(
+    namedOrAll(program.command("prune").description("remove old checkpoints for good; the latest always stays"))
+      .option("--keep-last <n>", "keep the newest n checkpoints", parseCount)
+      .option("--older-than <duration>", "remove only those older than this, such as 30d", parseDuration)
+      .option("--dry-run", "report what would go, and change nothing")
+      .hook("preAction", (command) => {
+        const { keepLast, olderThan } = command.opts();
+        if ((keepLast ?? olderThan) === undefined) throw usageError("Give --keep-last, --older-than or both.");
+      }),
+    () => import("./commands/prune.js"),
+  );
+  runs(
+    program
+      .command("delete")
+      .description("delete threads for good, damaged ones too")
+      .argument("<threads...>", "thread ids"),
+    () => import("./commands/delete.js"),
+  );
+}
