@@ -1,3 +1,4 @@
+import { setMaxListeners } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
 import { type Job, type Queue, UnrecoverableError, WaitingError, Worker } from "bullmq";
 import { type ErrorCode, isError, messageOf } from "../errors.js";
@@ -38,6 +39,14 @@ function attemptAt(job: AnyJob, started: number): Attempt {
   return { job: job.name, threadId: job.data.threadId, attempt: job.attemptsMade + 1, durationMs };
 }
 
+/** Maintenance is safe beside another run of itself, so a job is handed back without waiting for its current step. */
+function unlessAborted<Result>(signal: AbortSignal, work: Promise<Result>): Promise<Result> {
+  return new Promise((resolve, reject) => {
+    signal.addEventListener("abort", reject);
+    void work.then(resolve, reject).finally(() => signal.removeEventListener("abort", reject));
+  });
+}
+
 /** Takes jobs from the queue and runs them. */
 export class JobRunner extends Worker<ThreadJob, void, JobName> {
   private readonly stopping = new AbortController();
@@ -61,6 +70,8 @@ export class JobRunner extends Worker<ThreadJob, void, JobName> {
       removeOnFail: { count: history },
       settings: { backoffStrategy: (attemptsMade) => backoff(backoffMs, attemptsMade) },
     });
+    // Each running job listens.
+    setMaxListeners(0, this.stopping.signal);
     this.on("error", (error) => tools.reporter.queueTrouble(queueError(error)));
     this.on("stalled", (jobId) => tools.reporter.log.warn({ jobId }, "job taken back from a lost worker"));
     this.on("failed", (job, error) => {
@@ -69,13 +80,13 @@ export class JobRunner extends Worker<ThreadJob, void, JobName> {
     });
   }
 
-  /** Hands running jobs back to the queue. Those that take longer than `timeoutMs` to stop are left to their lease. */
+  /** Hands running jobs back to the queue. If it does not answer within `timeoutMs`, they are left to their lease. */
   async stop(): Promise<void> {
     this.stopping.abort();
     await this.pause(true);
     const isReachable = this.client.status === "ready";
     await within(this.tools.settings.timeoutMs, this.close(!isReachable)).catch(async () => {
-      this.tools.reporter.log.warn({}, "stopped without waiting for the jobs under way");
+      this.tools.reporter.log.warn({}, "stopped without reaching the queue");
       // BullMQ's own close waits for Redis without end, and cannot be forced once it has begun.
       await this.lockManager.close();
       await this.getBackend().close(true);
@@ -84,6 +95,8 @@ export class JobRunner extends Worker<ThreadJob, void, JobName> {
 
   /** BullMQ asks again at once when Redis refuses a fetch, as it does at maxmemory, and that would spin. */
   protected override async moveToActive(token: string, name?: string): Promise<AnyJob> {
+    // A fetch that was blocked when the stop began would take the very job that is handed back.
+    if (this.stopping.signal.aborted) return undefined as never;
     try {
       return await super.moveToActive(token, name);
     } catch (error) {
@@ -102,10 +115,10 @@ export class JobRunner extends Worker<ThreadJob, void, JobName> {
       if (job.name === "tick") return await addSweepJob(tools.queue);
       reporter.log.debug({ job: job.name, threadId: job.data.threadId }, "job started");
       if (job.name === "sweep") {
-        const report = await sweep(tools, signal);
+        const report = await unlessAborted(signal, sweep(tools, signal));
         reporter.sweepDone(attemptAt(job, started), report);
       } else {
-        const report = await maintainThread(tools, job.data, signal);
+        const report = await unlessAborted(signal, maintainThread(tools, job.data, signal));
         reporter.threadDone(attemptAt(job, started), report);
       }
     } catch (error) {
