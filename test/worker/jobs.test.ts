@@ -1,0 +1,133 @@
+import { describe, expect, it } from "vitest";
+import { RedisDeltaSaver } from "../../src/index.js";
+import { readBacklog } from "../../src/worker/backlog.js";
+import { readChat, transcript, wholeHistory } from "../integration/graphs.js";
+import { collect } from "../support/collect.js";
+import { encryptingSerde } from "../support/encrypting-serde.js";
+import { keysOf } from "../support/inspect-redis.js";
+import { threadConfig } from "../support/scripted-thread.js";
+import { useRedis } from "../support/use-redis.js";
+import { listed, ownRedis, startQueue, startWorker, talk, untilCompacted, untilDrained } from "./rig.js";
+
+const redis = useRedis();
+
+function setUp(saverOptions = {}, prefix = redis.prefix()) {
+  const place = { url: redis.url, prefix };
+  const saver = () => redis.saver({ prefix, ...saverOptions });
+  return { place, prefix, saver, queue: startQueue(place) };
+}
+
+describe("a thread's job", () => {
+  it("compacts it, and every checkpoint reads as before", async () => {
+    const { place, saver, queue } = setUp();
+    await talk(saver(), "t", 20);
+    const history = await wholeHistory(saver());
+    await queue.enqueue("t");
+    const worker = await startWorker(place);
+    await expect.poll(() => worker.logged("thread compacted")).toMatchObject([{ threadId: "t", pruned: 0 }]);
+    const [{ bytesBefore, bytesAfter }] = worker.logged("thread compacted");
+    expect(bytesAfter).toBeLessThan(bytesBefore);
+    expect(await listed(saver(), "t")).toMatchObject({ checkpoints: 60, uncompacted: 0 });
+    expect(await wholeHistory(saver())).toEqual(history);
+  });
+
+  it("keeps up with a busy thread", async () => {
+    const { place, prefix, saver, queue } = setUp();
+    const worker = await startWorker(place);
+    await talk(redis.saver({ prefix, compaction: { queue, after: 15 } }), "t", 40);
+    await expect.poll(async () => (await listed(saver(), "t")).uncompacted).toBeLessThan(15);
+    expect(worker.lines.filter(({ level }) => level >= 50)).toEqual([]);
+    expect(await readChat(saver())).toEqual(transcript(40));
+  });
+
+  it("prunes and then compacts, given a policy", async () => {
+    const { place, saver, queue } = setUp();
+    await talk(saver(), "t", 10);
+    const history = await wholeHistory(saver());
+    await queue.enqueue("t");
+    const worker = await startWorker({ ...place, retention: { keepLast: 4 } });
+    await expect.poll(() => worker.logged("thread compacted")).toMatchObject([{ pruned: 26 }]);
+    expect(await listed(saver(), "t")).toMatchObject({ checkpoints: 4, uncompacted: 0 });
+    expect(await wholeHistory(saver())).toEqual(history.slice(0, 4));
+  });
+
+  it("takes any text as a thread id, and as a prefix", async () => {
+    const ids = ["a:b", "12345", "0", "\ud83d", "\ud83e", "x".repeat(5000), "%queue", "{}", "sweep", "a\n\0*"];
+    const { place, saver, queue } = setUp({}, `my app:é*${redis.prefix().slice(5)}`);
+    for (const id of ids) await talk(saver(), id, 2);
+    for (const id of ids) await queue.enqueue(id);
+    const worker = await startWorker(place);
+    await expect.poll(() => worker.logged("thread compacted")).toHaveLength(ids.length);
+    const threads = await collect<any>(saver().listThreads());
+    expect(new Map(threads.map((t) => [t.threadId, t.uncompacted]))).toEqual(new Map(ids.map((id) => [id, 0])));
+    for (const id of ids) expect(await readChat(saver(), threadConfig(id))).toEqual(transcript(2));
+  });
+
+  it.each([true, false])("of an encrypted thread has notes only without the serde (given: %s)", async (given) => {
+    const serde = encryptingSerde();
+    const { place, saver, queue } = setUp({ serde });
+    await talk(saver(), "t", 10);
+    await queue.enqueue("t");
+    const worker = await startWorker({ ...place, serde: given ? serde : undefined });
+    await expect.poll(() => worker.logged("thread compacted")).toHaveLength(1);
+    expect(worker.logged("thread compacted")[0].notes.length === 0).toBe(given);
+    expect(await readChat(saver())).toEqual(transcript(10));
+  });
+
+  it("succeeds for a thread that has gone, and only a bounded history stays", async () => {
+    const { place, prefix, queue } = setUp();
+    for (let i = 0; i < 30; i++) await queue.enqueue(`gone-${i}`);
+    await startWorker({ ...place, history: 3, retention: { keepLast: 1 } });
+    await untilDrained(redis.client, prefix);
+    expect(await readBacklog(redis.client, prefix)).toMatchObject({ failed: 0 });
+    const keys = await keysOf(redis.client, prefix);
+    expect(keys.filter((key) => /:\d+$/.test(key))).toHaveLength(3);
+    expect(keys.filter((key) => !key.startsWith(`${prefix}:{%queue}:`))).toEqual([]);
+  });
+});
+
+describe("a failure", () => {
+  it.each([
+    ["THREAD_TORN", (stem) => redis.client.del(`${stem}:stream:messages`)],
+    ["DATA_DAMAGED", (stem) => redis.client.hset(`${stem}:meta`, "state", "scribble")],
+  ])("%s ends that thread's job at once, and no other", async (code, damage) => {
+    const { place, prefix, saver, queue } = setUp();
+    for (const id of ["bad", "good"]) await talk(saver(), id, 3);
+    await damage(`${prefix}:{bad}`);
+    for (const id of ["bad", "good"]) await queue.enqueue(id);
+    const worker = await startWorker({ ...place, concurrency: 1, backoffMs: 1 });
+    await untilCompacted(saver(), "good");
+    await untilDrained(redis.client, prefix);
+    expect(worker.logged("job failed")).toMatchObject([{ threadId: "bad", code, attempt: 1 }]);
+    expect(worker.logged("job will be retried")).toEqual([]);
+    expect(await readBacklog(redis.client, prefix)).toMatchObject({ failed: 1 });
+  });
+
+  async function frozenThreads(options) {
+    const { place, prefix, queue } = setUp();
+    const { server, client, url } = await ownRedis();
+    const saver = new RedisDeltaSaver(client, { prefix });
+    await talk(saver, "t", 3);
+    const worker = await startWorker({ url, prefix, queue: { url: place.url }, timeoutMs: 500, ...options });
+    process.kill(server.pid, "SIGSTOP");
+    await queue.enqueue("t");
+    return { worker, saver, client, queue, thaw: () => process.kill(server.pid, "SIGCONT") };
+  }
+
+  it("TIMEOUT is retried until it passes, with the queue on another Redis", async () => {
+    const { worker, saver, client, thaw } = await frozenThreads({ backoffMs: 20, attempts: 10 });
+    await expect.poll(() => worker.logged("job will be retried")[1]).toMatchObject({ code: "TIMEOUT", attempt: 2 });
+    thaw();
+    await untilCompacted(saver, "t");
+    expect(worker.logged("job failed")).toEqual([]);
+    expect(await client.keys("*queue*")).toEqual([]);
+  });
+
+  it("is given up after `attempts`, and the thread can be queued again", async () => {
+    const { worker, saver, queue, thaw } = await frozenThreads({ backoffMs: 20, attempts: 2 });
+    await expect.poll(() => worker.logged("job failed")).toMatchObject([{ code: "TIMEOUT", attempt: 2 }]);
+    thaw();
+    await queue.enqueue("t");
+    await untilCompacted(saver, "t");
+  });
+});

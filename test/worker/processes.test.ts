@@ -1,0 +1,131 @@
+import { createHash } from "node:crypto";
+import { describe, expect, it, onTestFinished } from "vitest";
+import { SCRIPTS } from "../../src/store/scripts.generated.js";
+import { readBacklog } from "../../src/worker/backlog.js";
+import { readChat, transcript, wholeHistory } from "../integration/graphs.js";
+import { collect } from "../support/collect.js";
+import { putLine, threadConfig } from "../support/scripted-thread.js";
+import { textOf } from "../support/seeded-random.js";
+import { startProxy } from "../support/tcp-proxy.js";
+import { useRedis } from "../support/use-redis.js";
+import { listed, ownRedis, startQueue, startWorker, talk, untilCompacted, untilDrained } from "./rig.js";
+import { startWorkerProcess } from "./worker-process.js";
+
+const redis = useRedis();
+
+/** A queued thread of several segments, and a worker that stops hearing from Redis once `isFarEnough` says so. */
+async function stuckMidJob(isFarEnough: (scripts: string) => boolean, ...flags: string[]) {
+  const prefix = redis.prefix();
+  const saver = redis.saver({ prefix });
+  await putLine(saver, threadConfig(), 600, (step) => ({ note: textOf(`note ${step}`).repeat(5) }));
+  const history = await wholeHistory(saver);
+  await startQueue({ url: redis.url, prefix }).enqueue("t");
+
+  const proxy = await startProxy(redis.server.port);
+  onTestFinished(() => proxy.stop());
+  let stuck = false;
+  proxy.fate = (chunk) => ((stuck ||= isFarEnough(chunk.toString("latin1"))) ? "swallow" : "pass");
+  const place = ["--url", proxy.url, "--queue-url", redis.url, "--prefix", prefix];
+  const worker = await startWorkerProcess(...place, "--lease", "2s", ...flags);
+  await expect.poll(() => stuck).toBe(true);
+  expect(await readBacklog(redis.client, prefix)).toMatchObject({ active: 1 });
+  return { prefix, history, worker, fresh: () => redis.saver({ prefix }) };
+}
+
+/** True from the `count`th call of `script` on. */
+function atCall(script: string, count: number) {
+  const sha = createHash("sha1").update(SCRIPTS[script]).digest("hex");
+  return (sent: string) => sent.includes(sha) && --count === 0;
+}
+
+describe("a worker that is killed", () => {
+  it.each([
+    ["while reading", "scan-index", 1, false],
+    ["between two segments", "compact-commit", 2, true],
+  ])("%s loses nothing, and another finishes its job", async (_when, script, count, hasPacked) => {
+    const { prefix, history, worker, fresh } = await stuckMidJob(atCall(script, count));
+    expect(await worker.end("SIGKILL")).toBe("SIGKILL");
+    expect(await redis.client.exists(`${prefix}:{t}:archive`)).toBe(Number(hasPacked));
+    expect((await listed(fresh(), "t")).uncompacted).toBeGreaterThan(0);
+    expect(await wholeHistory(fresh())).toEqual(history);
+
+    const heir = await startWorkerProcess("--url", redis.url, "--prefix", prefix, "--lease", "2s");
+    await untilCompacted(fresh(), "t");
+    expect(heir.logged("job taken back from a lost worker")).toHaveLength(1);
+    expect(await wholeHistory(fresh())).toEqual(history);
+  });
+
+  it("between pruning and compacting leaves the kept checkpoints whole", async () => {
+    const { prefix, history, worker, fresh } = await stuckMidJob(atCall("compact-commit", 1), "--keep-last", "50");
+    await worker.end("SIGKILL");
+    expect(await wholeHistory(fresh())).toEqual(history.slice(0, 50));
+    await startWorker({ url: redis.url, prefix, leaseMs: 2000, retention: { keepLast: 50 } });
+    await untilDrained(redis.client, prefix);
+    expect(await listed(fresh(), "t")).toMatchObject({ checkpoints: 50, uncompacted: 0 });
+    expect(await wholeHistory(fresh())).toEqual(history.slice(0, 50));
+  });
+
+  it("on a job's last attempt has that job reported as failed", async () => {
+    const { prefix, worker } = await stuckMidJob(atCall("scan-index", 1), "--attempts", "1");
+    await worker.end("SIGKILL");
+    const heir = await startWorker({ url: redis.url, prefix, leaseMs: 2000, attempts: 1 });
+    await expect
+      .poll(() => heir.logged("job failed"))
+      .toMatchObject([{ threadId: "t", error: expect.stringMatching(/stalled/) }]);
+  });
+});
+
+describe("on SIGTERM a worker", () => {
+  it("hands its job back, for another to take without waiting out a lease", async () => {
+    const flags = ["--lease", "1h", "--timeout", "1h"];
+    const { prefix, history, worker, fresh } = await stuckMidJob(atCall("compact-commit", 2), ...flags);
+    expect(await worker.end("SIGTERM")).toBe(0);
+    expect(worker.logged("job handed back")).toMatchObject([{ threadId: "t" }]);
+    expect(await readBacklog(redis.client, prefix)).toMatchObject({ waiting: 1, active: 0, failed: 0 });
+    await startWorker({ url: redis.url, prefix });
+    await untilCompacted(fresh(), "t");
+    expect(await wholeHistory(fresh())).toEqual(history);
+  });
+
+  it.each([
+    ["down", (server) => server.kill()],
+    ["frozen", (server) => process.kill(server.pid, "SIGSTOP")],
+  ])("stops even though Redis is %s", async (_state, fail) => {
+    const { server, url } = await ownRedis();
+    const worker = await startWorkerProcess("--url", url, "--every", "1s", "--timeout", "2s", "--port", "0");
+    await expect.poll(() => worker.logged("sweep finished")).not.toEqual([]);
+    await fail(server);
+    expect(await worker.end("SIGTERM")).toBe(0);
+    expect(worker.stderr()).toBe("");
+  });
+});
+
+it("two workers share the threads of a live application, and do each job once", async () => {
+  const prefix = redis.prefix();
+  const flags = ["--url", redis.url, "--prefix", prefix, "--concurrency", "1"];
+  const workers = await Promise.all([startWorkerProcess(...flags), startWorkerProcess(...flags)]);
+  const queue = startQueue({ url: redis.url, prefix });
+  const ids = Array.from({ length: 24 }, (_, i) => `thread-${i}`);
+  const saver = redis.saver({ prefix });
+  await Promise.all(ids.map((id) => talk(saver, id, 3)));
+
+  const live = talk(redis.saver({ prefix, compaction: { queue, after: 6 } }), "live", 30);
+  await Promise.all([live, ...ids.map((id) => queue.enqueue(id))]);
+  await untilDrained(redis.client, prefix);
+  const doneBy = (worker) => worker.logged("thread compacted").map(({ threadId }) => threadId);
+  await expect
+    .poll(() =>
+      workers
+        .flatMap(doneBy)
+        .filter((id) => id !== "live")
+        .toSorted(),
+    )
+    .toEqual(ids.toSorted());
+  for (const worker of workers) expect(doneBy(worker)).not.toEqual([]);
+
+  const reader = redis.saver({ prefix });
+  expect((await collect<any>(reader.listThreads())).filter(({ uncompacted }) => uncompacted >= 6)).toEqual([]);
+  expect(await readChat(reader, threadConfig("live"))).toEqual(transcript(30));
+  for (const id of ids) expect(await readChat(reader, threadConfig(id))).toEqual(transcript(3));
+  expect(await Promise.all(workers.map((worker) => worker.end("SIGINT")))).toEqual([0, 0]);
+});
