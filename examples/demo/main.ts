@@ -1,6 +1,8 @@
 // `npm run demo`: an agent checkpointing to a private Redis. It needs no API key. `-- --turns 50` makes it shorter.
+import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
 import { fileURLToPath } from "node:url";
+import type { BaseMessage } from "@langchain/core/messages";
 import type { RunnableConfig } from "@langchain/core/runnables";
 import { Presets, SingleBar } from "cli-progress";
 import { InvalidArgumentError, program } from "commander";
@@ -8,6 +10,7 @@ import { RedisDeltaSaver } from "langgraph-redis-delta";
 import { Prose } from "../../benchmarks/workloads/prose.js";
 import { startRedis } from "../../test/support/redis-server.js";
 import { type Archivist, archivist, question, THREAD, THREAD_ID } from "./agent.js";
+import { runWorker } from "./run-worker.js";
 import { wholeCopyBytes } from "./whole-copies.js";
 
 function parseTurns(text: string): number {
@@ -38,19 +41,27 @@ function continueInAnotherProcess(url: string): void {
   execFileSync(process.execPath, [...process.execArgv, script, url], { stdio: "inherit" });
 }
 
-/** Goes back to a checkpoint and asks something else. Returns the messages of the original branch. */
+/** Goes back to a checkpoint and asks something else. Returns the head of the original branch. */
 async function fork(agent: Archivist, checkpoint: RunnableConfig) {
   const head = await agent.graph.getState(THREAD);
   const branch = await agent.invoke(question("Let us start on another subject."), checkpoint);
   console.log(`   The new branch has ${branch.messages.length} messages.`);
   const { messages } = (await agent.graph.getState(head.config)).values;
   console.log(`   The original still has ${messages.length}.`);
-  return messages;
+  return { original: head.config, messages };
 }
 
 async function threadSize(saver: RedisDeltaSaver): Promise<{ bytes: number; checkpoints: number }> {
   for await (const thread of saver.listThreads()) if (thread.threadId === THREAD_ID) return thread;
   throw new Error("The demo's thread is missing.");
+}
+
+/** Reads through a new saver, so that nothing comes from a cache. */
+async function readBack(url: string, checkpoint: RunnableConfig): Promise<BaseMessage[]> {
+  const saver = await RedisDeltaSaver.fromUrl(url);
+  const { values } = await archivist(saver, new Prose()).graph.getState(checkpoint);
+  await saver.end();
+  return values.messages;
 }
 
 async function demo(url: string, turns: number): Promise<void> {
@@ -65,7 +76,7 @@ async function demo(url: string, turns: number): Promise<void> {
   continueInAnotherProcess(url);
 
   console.log("\n3. The thread is forked at the end of its first turn.");
-  const messages = await fork(agent, firstTurn);
+  const { original, messages } = await fork(agent, firstTurn);
 
   const { bytes, checkpoints } = await threadSize(saver);
   const whole = await wholeCopyBytes(messages);
@@ -73,6 +84,14 @@ async function demo(url: string, turns: number): Promise<void> {
   console.log(`   The text itself    ${megabytes(prose.written)}`);
   console.log(`   In Redis           ${megabytes(bytes)}`);
   console.log(`   As whole copies    ${megabytes(whole)}, ${(whole / bytes).toFixed(1)} times as much`);
+
+  console.log("\n5. The worker finds the thread and compacts it, keeping all its history.");
+  await runWorker(url);
+  const after = await threadSize(saver);
+  const shrunk = `${(bytes / after.bytes).toFixed(1)} times less, with ${after.checkpoints} checkpoints`;
+  console.log(`   In Redis           ${megabytes(after.bytes)}, ${shrunk}`);
+  assert.deepEqual(await readBack(url, original), messages);
+  console.log(`   The original branch reads back with the same ${messages.length} messages.`);
   await saver.end();
 }
 
