@@ -8,7 +8,10 @@ export async function keysOf(client: Redis, prefix: string): Promise<string[]> {
 async function contentOf(client: Redis, key: string): Promise<Buffer[]> {
   const type = await client.type(key);
   if (type === "string") return [await client.getBuffer(key)];
-  if (type === "hash") return (await client.callBuffer("HKEYS", key)).concat(await client.hvalsBuffer(key));
+  if (type === "hash") {
+    // Sorted, because a read can advance a rehash and so change the order.
+    return [...(await client.hkeysBuffer(key)), ...(await client.hvalsBuffer(key))].sort((a, b) => a.compare(b));
+  }
   if (type === "zset") return client.zrangeBuffer(key, 0, -1);
   if (type === "stream") return (await client.xrangeBuffer(key, "-", "+")).flat(2);
   throw new Error(`Unexpected ${type} at ${key}`);
