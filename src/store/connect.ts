@@ -1,5 +1,6 @@
-import { isIP } from "node:net";
-import type { ConnectionOptions as TlsOptions } from "node:tls";
+import { once } from "node:events";
+import { connect as connectTcp, isIP } from "node:net";
+import { connect as connectTls, type ConnectionOptions as TlsOptions } from "node:tls";
 import { Cluster, Redis, type RedisOptions } from "ioredis";
 import { RedisDeltaError } from "../errors.js";
 import type { Client } from "./connection.js";
@@ -117,20 +118,36 @@ function ready(client: Client, timeoutMs: number): Promise<void> {
   }).finally(() => clearTimeout(timer));
 }
 
+/** What stops a socket to the first node. For a Cluster or a Sentinel, ioredis says only that the connection closed. */
+async function socketError({ nodes: [node], options: { tls } }: Target, timeoutMs: number): Promise<unknown> {
+  const socket = tls ? connectTls({ ...node, ...tls }) : connectTcp(node);
+  const signal = AbortSignal.timeout(timeoutMs);
+  try {
+    return void (await once(socket, tls ? "secureConnect" : "connect", { signal }));
+  } catch (error) {
+    return signal.aborted ? undefined : error;
+  } finally {
+    socket.destroy();
+  }
+}
+
 /** A connected client, or an error that says why not. */
 export async function connect(url: unknown, topology: Topology | undefined, timeoutMs: number): Promise<Client> {
   const client = createClient(url, topology, { socketTimeout: timeoutMs });
+  const deadline = Date.now() + timeoutMs;
   outageOf(client);
   try {
     await ready(client, timeoutMs);
     return client;
   } catch (error) {
-    const cause = withoutCommand(outageOf(client) ?? error);
+    const reported = withoutCommand(outageOf(client) ?? error);
     client.disconnect();
-    const lasting = lastingError(cause);
+    const lasting = lastingError(reported);
     if (lasting?.code === "ACCESS_DENIED") throw lasting;
-    const { nodes } = parseTarget(url, topology ?? {});
-    const where = nodes.map(({ host, port }) => `${host}:${port}`).join(", ");
+    const target = parseTarget(url, topology ?? {});
+    const isVague = reasonOf(reported).includes("Connection is closed");
+    const cause = (isVague ? await socketError(target, Math.max(1, deadline - Date.now())) : undefined) ?? reported;
+    const where = target.nodes.map(({ host, port }) => `${host}:${port}`).join(", ");
     throw new RedisDeltaError("CONNECTION_FAILED", `Cannot connect to Redis at ${where}: ${reasonOf(cause)}`, {
       cause,
     });

@@ -46,6 +46,12 @@ function within<Result>(ms: number, pending: Promise<Result>): Promise<Result | 
   });
 }
 
+/** A script's text comes as buffers, so a string in its reply is an integer that `stringNumbers` has turned into one. */
+function withNumbers(reply: unknown): unknown {
+  if (Array.isArray(reply)) return reply.map(withNumbers);
+  return typeof reply === "string" ? Number(reply) : reply;
+}
+
 class TooFewReplicas extends Error {}
 
 /** Calls Redis within a time limit, trying again while that may help. Every script is harmless when run twice or late. */
@@ -69,12 +75,11 @@ export class Connection {
   }
 
   run(operation: Operation, call: ScriptCall): Promise<unknown> {
-    if (call.replicate && this.minReplicas > 0) return this.runReplicated(operation, call);
-    return this.attempt(operation, async () => {
-      const reply = await this.evaluate(call, (command, args) => this.client.callBuffer(command, args));
-      operation.count([call.keys, call.args], reply);
-      return reply;
-    });
+    const { client } = this;
+    const reply =
+      call.replicate && this.minReplicas > 0 ? this.runReplicated(operation, call) : this.runOnPrimary(operation, call);
+    const options = client.isCluster ? (client as Cluster).options.redisOptions : (client as Redis).options;
+    return options?.stringNumbers ? reply.then(withNumbers) : reply;
   }
 
   /** The keys that begin with `start`, on every shard, without the client's own `keyPrefix`. A key may come more than once. */
@@ -141,6 +146,14 @@ export class Connection {
     return send("evalsha", [shaOf(script), ...rest]).catch((error: unknown) => {
       if (!messageOf(error).startsWith("NOSCRIPT")) throw error;
       return send("eval", [SCRIPTS[script], ...rest]);
+    });
+  }
+
+  private runOnPrimary(operation: Operation, call: ScriptCall): Promise<unknown> {
+    return this.attempt(operation, async () => {
+      const reply = await this.evaluate(call, (command, args) => this.client.callBuffer(command, args));
+      operation.count([call.keys, call.args], reply);
+      return reply;
     });
   }
 
