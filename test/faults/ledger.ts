@@ -6,11 +6,13 @@ import { textOf } from "../support/seeded-random.js";
 import { type Ack, checkpointDigest, digestOf, graphOn, reportAcks, takeTurn } from "./workload.js";
 
 /** The labels of the turns that lead to a checkpoint, once its three channels are seen to agree with them. */
-export async function turnsOf(saver, threadId: string, rest: object = {}): Promise<string[]> {
+export async function turnsOf(saver, threadId: string, rest: object = {}, { forked = false } = {}): Promise<string[]> {
   const { messages = [], diff = [], delta = [] } = (await graphOn(saver).getState(threadConfig(threadId, rest))).values;
   const labels = messages.map(({ id }) => id);
   const texts = labels.map((label) => textOf(label, 200));
-  expect([messages.map(({ content }) => content), diff, delta]).toEqual([texts, texts, texts]);
+  // LangGraph replays all of an ancestor's pending writes into a DeltaChannel, those of a run that forked off it too.
+  const own = forked ? delta.filter((text) => texts.includes(text)) : delta;
+  expect([messages.map(({ content }) => content), diff, own]).toEqual([texts, texts, texts]);
   return labels.filter((label) => !label.startsWith("re "));
 }
 

@@ -1,8 +1,8 @@
 // Also runs in child processes, so it does not import vitest.
 import { createHash } from "node:crypto";
 import { AIMessage, HumanMessage } from "@langchain/core/messages";
-import { Annotation, MessagesAnnotation, START, StateGraph } from "@langchain/langgraph";
-import { deltaList, diffList } from "../integration/graphs.js";
+import { Annotation, DeltaChannel, MessagesAnnotation, START, StateGraph } from "@langchain/langgraph";
+import { diffList } from "../integration/graphs.js";
 import { comparable } from "../support/comparable.js";
 import { threadConfig } from "../support/scripted-thread.js";
 import { textOf } from "../support/seeded-random.js";
@@ -15,7 +15,9 @@ export interface Ack {
   digest: string;
 }
 
-const State = Annotation.Root({ ...MessagesAnnotation.spec, diff: diffList(), delta: deltaList() });
+// Compaction leaves the checkpoints since a DeltaChannel's last snapshot alone, so short threads need frequent ones.
+const delta = new DeltaChannel((items, writes) => [...items, ...writes.flat()], { snapshotFrequency: 4 });
+const State = Annotation.Root({ ...MessagesAnnotation.spec, diff: diffList(), delta });
 
 /** Adds the text of `label` to a channel of each kind. */
 const say = (Message, label: string) => {

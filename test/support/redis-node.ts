@@ -31,7 +31,11 @@ export async function onSomePort<T>(start: (port: number) => Promise<T>): Promis
 
 /** A client for a test's own use, which waits out the restarts of its server. */
 export function adminClient(port: number, tls?: Certificate): Redis {
-  const options = { tls: tls && { ca: tls.ca }, retryStrategy: () => 50, maxRetriesPerRequest: null };
+  const options = {
+    tls: tls && { ca: tls.ca, servername: "localhost" },
+    retryStrategy: () => 50,
+    maxRetriesPerRequest: null,
+  };
   return new Redis(port, "127.0.0.1", options).on("error", () => {});
 }
 

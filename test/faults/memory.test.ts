@@ -1,0 +1,103 @@
+import { describe, expect, it } from "vitest";
+import { collect } from "../support/collect.js";
+import { storedParts } from "../support/inspect-redis.js";
+import { startNode } from "../support/redis-node.js";
+import { putLine, putValues, readValues, threadConfig } from "../support/scripted-thread.js";
+import { textOf } from "../support/seeded-random.js";
+import { failureOf, forTest, names, OLD_AND_NEW, open } from "./fixtures.js";
+import { Ledger, turnsOf } from "./ledger.js";
+import { takeTurn } from "./workload.js";
+
+const allowMore = async (server, bytes: number) =>
+  server.admin.config("SET", "maxmemory", Number(await server.info("used_memory")) + bytes);
+
+describe.each(OLD_AND_NEW)("on %s", (flavor) => {
+  it("a full server refuses each kind of write, and keeps nothing of it", async () => {
+    const server = await forTest(startNode({ flavor }));
+    const saver = await open(server, { defaultTTL: 60, refreshOnRead: true });
+    await takeTurn(saver, "t", "a");
+    const { config } = await saver.getTuple(threadConfig());
+    const before = await storedParts(server.admin, "langgraph");
+    await server.admin.config("SET", "maxmemory", 1);
+    const writes = {
+      "a large value": () => putValues(saver, config, { notes: [textOf(1)] }),
+      "a small value": () => putValues(saver, config, { n: 1 }),
+      "a new thread": () => putValues(saver, threadConfig("new"), { notes: [textOf(1)] }),
+      "a pending write": () => saver.putWrites(config, [["n", 1]], "task"),
+      "a turn": () => takeTurn(saver, "t", "refused"),
+      "a lock": () => saver.withLock("t", () => {}),
+      "a copy": () => saver.copyThread("t", "copy"),
+    };
+    for (const [name, write] of Object.entries(writes)) {
+      const error = await failureOf(write());
+      expect(error, name).toMatchObject({ code: "OUT_OF_MEMORY", message: expect.stringContaining("maxmemory") });
+    }
+    expect(await storedParts(server.admin, "langgraph")).toEqual(before);
+    await server.admin.config("SET", "maxmemory", 0);
+    await takeTurn(saver, "t", "b");
+    expect(await turnsOf(await open(server), "t")).toEqual(["a", "b"]);
+  });
+
+  it("a server that fills up keeps what it acknowledged, and can be read, compacted, pruned and emptied", async () => {
+    const server = await forTest(startNode({ flavor }));
+    const ledger = new Ledger();
+    const saver = ledger.watch(await open(server));
+    await takeTurn(saver, "thread-0", "first");
+    await allowMore(server, 150_000);
+    const fill = async (id: string) => {
+      for (let turn = 0; ; turn++) await takeTurn(saver, id, `turn ${turn}`);
+    };
+    for (const error of await Promise.all(names(4).map((id) => failureOf(fill(id))))) {
+      expect(error.code).toBe("OUT_OF_MEMORY");
+    }
+    await server.admin.config("SET", "maxmemory", 1);
+    const reader = await open(server);
+    await ledger.expectKept(reader);
+    const turns = await turnsOf(reader, "thread-0");
+    await saver.compact("thread-0");
+    expect(await saver.prune("thread-0", { keepLast: 1 })).toMatchObject({ kept: 1 });
+    expect(await turnsOf(await open(server), "thread-0")).toEqual(turns);
+    for (const id of names(4)) expect(await reader.verify(id)).toMatchObject({ ok: true });
+    for (const id of names(4)) await saver.deleteThread(id);
+    expect(await server.admin.dbsize()).toBe(0);
+  });
+
+  it.each(["allkeys-random", "volatile-lru"])("under %s a thread is whole, gone or named as torn", async (policy) => {
+    const server = await forTest(startNode({ flavor, args: ["--maxmemory-policy", policy] }));
+    const warm = await open(server, { defaultTTL: 60 });
+    const ids = names(60);
+    const valuesAt = (step: number) => ({ messages: names(step + 1).map((n) => textOf(n)), draft: textOf(step) });
+    await Promise.all(ids.map((id) => putLine(warm, threadConfig(id), 3, valuesAt)));
+    while ((await server.admin.dbsize()) > 2.5 * ids.length) await allowMore(server, -20_000);
+    await server.admin.config("SET", "maxmemory", 0);
+
+    const cold = await open(server, { cache: false });
+    const listed = await collect(cold.listThreads());
+    let torn = 0;
+    for (const id of ids) {
+      // With neither of these, a read has nothing to learn the names of the other keys from.
+      const isKnown = await server.admin.exists(`langgraph:{${id}}:meta`, `langgraph:{${id}}:index`);
+      for (const saver of [warm, cold]) {
+        const outcome = await readValues(saver, threadConfig(id)).catch((error) => error.code);
+        expect([isKnown ? valuesAt(2) : undefined, "THREAD_TORN"], id).toContainEqual(outcome);
+        if (outcome === "THREAD_TORN") torn++;
+      }
+      const left = (await server.admin.keys(`langgraph:{${id}}:*`)).length;
+      const summary = listed.filter(({ threadId }) => threadId === id).map(({ error }) => error?.code ?? "whole");
+      expect.soft(summary, id).toEqual(left === 0 ? [] : [left === 4 ? "whole" : "THREAD_TORN"]);
+    }
+    expect(torn).toBeGreaterThan(0);
+    for (const id of ids) await warm.deleteThread(id);
+    expect(await server.admin.dbsize()).toBe(0);
+  });
+});
+
+it("lists and deletes a thread of which eviction has left one stream", async () => {
+  const server = await forTest(startNode());
+  await putValues(await open(server), threadConfig(), { draft: textOf(1) });
+  await server.admin.del("langgraph:{t}:meta", "langgraph:{t}:index");
+  const saver = await open(server);
+  expect.soft(await collect(saver.listThreads())).toMatchObject([{ threadId: "t", error: { code: "THREAD_TORN" } }]);
+  await saver.deleteThread("t");
+  expect(await server.admin.keys("*")).toEqual([]);
+});
