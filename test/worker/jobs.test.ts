@@ -88,7 +88,7 @@ describe("a thread's job", () => {
 
 describe("a failure", () => {
   it.each([
-    ["THREAD_TORN", (stem) => redis.client.del(`${stem}:stream:messages`)],
+    ["THREAD_TORN", (stem) => redis.client.del(`${stem}:stream:0`)],
     ["DATA_DAMAGED", (stem) => redis.client.hset(`${stem}:meta`, "state", "scribble")],
   ])("%s ends that thread's job at once, and no other", async (code, damage) => {
     const { place, prefix, saver, queue } = setUp();

@@ -67,25 +67,29 @@ describe("a worker", () => {
     expect(worker.logged("queue unavailable").filter(({ code }) => code === "CONNECTION_FAILED")).toHaveLength(1);
   });
 
-  it("at maxmemory is unhealthy, does not spin, and goes on once there is room", async () => {
+  it("at maxmemory is unhealthy, and goes on once there is room", async () => {
     const { url, client } = await ownRedis();
     const saver = new RedisDeltaSaver(client);
     await talk(saver, "t", 2);
     const worker = await startWorker({ url, http, leaseMs: 1500 });
-    await untilDrained(client, "langgraph");
-    const fetches = async () =>
-      Number(/cmdstat_rpoplpush:.*rejected_calls=(\d+)/.exec(await client.info("all"))?.[1] ?? 0);
-    await startQueue({ url }).enqueue("t");
-    await untilCompacted(saver, "t");
     await client.config("SET", "maxmemory", 1);
     await expect.poll(async () => (await (await worker.get("/health")).json()).error).toMatch(/maxmemory/);
-    await expect.poll(fetches).toBeGreaterThan(1);
-    expect(await fetches()).toBeLessThan(20);
+    await expect(startQueue({ url }).enqueue("t")).rejects.toMatchObject({ code: "OUT_OF_MEMORY" });
     await client.config("SET", "maxmemory", 0);
-    await talk(saver, "t", 1, 2);
     await startQueue({ url }).enqueue("t");
     await untilCompacted(saver, "t");
     await expect.poll(() => health(worker)).toBe(200);
+  });
+
+  it("does not spin when Redis refuses to give it jobs", async () => {
+    const { url, client } = await ownRedis();
+    await client.acl("SETUSER", "default", "-rpoplpush");
+    const worker = await startWorker({ url });
+    const refusals = async () => Number(/cmdstat_rpoplpush:.*rejected_calls=(\d+)/.exec(await client.info("all"))?.[1]);
+    const started = performance.now();
+    await expect.poll(refusals).toBeGreaterThan(2);
+    expect(await refusals()).toBeLessThan(3 + (performance.now() - started) / 500);
+    expect(worker.logged("queue unavailable")).toMatchObject([{ code: "ACCESS_DENIED" }]);
   });
 });
 

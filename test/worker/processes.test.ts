@@ -24,7 +24,10 @@ async function stuckMidJob(isFarEnough: (scripts: string) => boolean, ...flags: 
   const proxy = await startProxy(redis.server.port);
   onTestFinished(() => proxy.stop());
   let stuck = false;
-  proxy.fate = (chunk) => ((stuck ||= isFarEnough(chunk.toString("latin1"))) ? "swallow" : "pass");
+  proxy.fate = (chunk) => {
+    stuck ||= isFarEnough(chunk.toString("latin1"));
+    return stuck ? "swallow" : "pass";
+  };
   const place = ["--url", proxy.url, "--queue-url", redis.url, "--prefix", prefix];
   const worker = await startWorkerProcess(...place, "--lease", "2s", ...flags);
   await expect.poll(() => stuck).toBe(true);
@@ -32,7 +35,7 @@ async function stuckMidJob(isFarEnough: (scripts: string) => boolean, ...flags: 
   return { prefix, history, worker, fresh: () => redis.saver({ prefix }) };
 }
 
-/** True from the `count`th call of `script` on. */
+/** True at the `count`th call of `script`. */
 function atCall(script: string, count: number) {
   const sha = createHash("sha1").update(SCRIPTS[script]).digest("hex");
   return (sent: string) => sent.includes(sha) && --count === 0;
