@@ -1,26 +1,27 @@
--- Deletes a thread. Works on a full server.
+-- Deletes a thread, whole or torn. Works on a full server.
 --
--- KEYS, ARGV[1..2]: see lib/thread
--- ARGV[3]: "sweep" when the caller has scanned for the keys of a thread that cannot name them itself, else ""
--- ARGV[4]: the caller's lock token, or ""
+-- KEYS, ARGV[1]: see lib/thread; KEYS has every stream that a thread can have
+-- ARGV[2]: the caller's lock token, or ""
 --
--- Reply: {"absent"} once the thread is gone, or {"unlocked"} when the caller no longer holds the lock
+-- Reply: {"absent"} once the thread is gone
+--   {"layout", state}  the thread has another layout tag: call again with that one
+--   {"unlocked"}       the caller no longer holds the lock
 -- A layout's tag is unique to one life of a thread, so a call that arrives late leaves a newer thread of that id alone.
 
 -- @include lib/thread
 
 local state, json, refusal = load_state()
-if ARGV[4] ~= "" and redis.call("GET", LOCK) ~= ARGV[4] then
+if ARGV[2] ~= "" and redis.call("GET", LOCK) ~= ARGV[2] then
   return { "unlocked" }
 elseif state and state.layout ~= ARGV[1] then
-  return layout_reply(json)
-elseif not state and (ARGV[3] ~= "sweep" or refusal[1] == "newer") then
+  return { "layout", json }
+elseif not state and refusal[1] == "newer" then
   return refusal
+elseif not state and refusal[1] == "absent" then
+  -- This may be a repeat. Something to delete, so that a WAIT after it covers the first run too.
+  ignore_maxmemory()
+  redis.call("HSET", META, "format", FORMAT)
 end
 
-for _, key in ipairs(KEYS) do
-  if key ~= LOCK then
-    redis.call("UNLINK", key)
-  end
-end
+redis.call("UNLINK", META, INDEX, ARCHIVE, unpack(KEYS, FIRST_STREAM))
 return { "absent" }

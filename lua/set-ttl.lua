@@ -2,7 +2,6 @@
 --
 -- KEYS, ARGV[1..2]: see lib/thread
 -- ARGV[3]: the lifetime in ms; 0 for none; "" to follow the default again
--- ARGV[4]: the default lifetime in ms, or 0
 --
 -- Reply: ok
 
@@ -16,5 +15,5 @@ end
 ignore_maxmemory()
 state.ttl = tonumber(ARGV[3])
 local json = save_state(state)
-renew(state, tonumber(ARGV[4]))
+renew(state)
 return ok(state, json)

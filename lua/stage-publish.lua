@@ -3,9 +3,8 @@
 -- KEYS: the thread's keys as in lib/thread, for the staged streams; the staging keys in the same order; the marker of a
 --   moved thread; the further streams of the thread that is replaced
 -- ARGV[1]: the layout tag of the thread to replace, or "" when there must be none
--- ARGV[2]: the staged thread's incarnation
--- ARGV[3]: how many streams it has
--- ARGV[4]: the default lifetime in ms, or 0
+-- ARGV[2]: the default lifetime in ms, or 0
+-- ARGV[3], ARGV[4]: how many streams the staged thread has, and its incarnation
 -- ARGV[5]: the stamp of the thread to replace, when the staged one is its continuation and keeps its lifetime; else ""
 -- ARGV[6], ARGV[7]: what the marker must be ("" for none, "any" for no condition), and what it becomes ("" to stay)
 --
@@ -20,7 +19,7 @@ local count = FIRST_STREAM - 1 + tonumber(ARGV[3])
 local MOVED = KEYS[2 * count + 1]
 
 local function is_staged_thread(meta)
-  return string.find(redis.call("HGET", meta, "layout") or "", '["' .. ARGV[2] .. '"', 1, true) == 1
+  return string.find(redis.call("HGET", meta, "layout") or "", '["' .. ARGV[4] .. '"', 1, true) == 1
 end
 
 if is_staged_thread(META) then
@@ -66,5 +65,5 @@ if ARGV[5] ~= "" and old.ttl then
   state.ttl = old.ttl
   save_state(state)
 end
-renew(state, tonumber(ARGV[4]))
+renew(state)
 return { "ok" }

@@ -3,15 +3,13 @@
 -- Entries and then records are numbered on from the thread's last seq. A link within the batch is a negative distance,
 -- so the caller need not know those numbers, and writers never wait for each other.
 --
--- KEYS, ARGV[1..2]: see lib/thread; KEYS and ARGV[2] include the streams that this call adds
+-- KEYS, ARGV[1..2]: see lib/thread; KEYS end with the last stream that the thread will have
 -- ARGV[3]: a random token for this batch
 -- ARGV[4]: the token of the last batch that the caller saw, if all its links were stored as of then; else ""
 -- ARGV[5]: the caller's lock token, or ""
--- ARGV[6]: the default lifetime in ms, or 0
--- ARGV[7], ARGV[8]: the new layout and its tag, or "" and ARGV[1]
--- ARGV[9]: the links to what is stored already
--- ARGV[10]: the entries, each after its length
--- ARGV[11]: the records: flags, then namespace, id, parent's id and record, each after its length
+-- ARGV[6], ARGV[7]: the new layout and its tag, or "" and ARGV[1]
+-- ARGV[8]: the batch, in which all but the numbers and flags come after their length: the links to what is stored
+--   already; the number of entries, and the entries; then for each record its flags, namespace, id, parent's id and bytes
 --
 -- Reply: ok, then the seq before the first entry, and the token of the batch before this one
 --   {"gone"}      a link leads nowhere: send the values again without it
@@ -26,16 +24,15 @@ local IS_CHECKPOINT, NEEDS_PARENT = 1, 2
 -- A member is rewritten to append to it, so a slot with many writes goes on in a new one.
 local FULL_MEMBER = 1024
 
-local entries, records = {}, {}
-local at = 1
-while at <= #ARGV[10] do
-  entries[#entries + 1], at = struct.unpack(">I4c0", ARGV[10], at)
+local batch, entries, records = ARGV[8], {}, {}
+local links, entry_count, at = struct.unpack(">I4c0I4", batch)
+for i = 1, entry_count do
+  entries[i], at = struct.unpack(">I4c0", batch, at)
 end
-at = 1
-while at <= #ARGV[11] do
+while at <= #batch do
   local record = {}
   record.flags, record.namespace, record.id, record.parent, record.bytes, at =
-    struct.unpack(">BI4c0I4c0I4c0I4c0", ARGV[11], at)
+    struct.unpack(">BI4c0I4c0I4c0I4c0", batch, at)
   record.key = record.namespace .. record.id
   records[#records + 1] = record
 end
@@ -55,23 +52,23 @@ local function slot_of(key)
 end
 
 local function is_stored(link_at)
-  local stream, seq, digest = struct.unpack(">Bi4I4", ARGV[9], link_at)
+  local stream, seq, digest = struct.unpack(">Bi4I4", links, link_at)
   if seq <= state.packed then
     local found = find_packed(seq)
     return found and found.digest == digest
   end
   local found = redis.call("XRANGE", KEYS[FIRST_STREAM + stream], decimal(seq), decimal(seq))[1]
-  return found and string.sub(found[2][2], 1, 8) == string.sub(ARGV[9], link_at + 1, link_at + 8)
+  return found and string.sub(found[2][2], 1, 8) == string.sub(links, link_at + 1, link_at + 8)
 end
 
 local function is_packed(namespace, id)
   return #(markers_of(namespace, id) or {}) > 0
 end
 
-local function has_parent(record, batch)
+local function has_parent(record, added)
   local key = record.namespace .. record.parent
   local stored = records_of(slot_of(key), #key)
-  local found = batch[key] or last_of_kind(stored, CHECKPOINT) or last_of_kind(stored, HISTORY)
+  local found = added[key] or last_of_kind(stored, CHECKPOINT) or last_of_kind(stored, HISTORY)
   return found or is_packed(record.namespace, record.parent)
 end
 
@@ -90,17 +87,17 @@ local function refuse_batch()
   if ARGV[5] ~= "" and redis.call("GET", LOCK) ~= ARGV[5] then
     return { "unlocked" }
   end
-  for link_at = 1, ARGV[4] == state.stamp and 0 or #ARGV[9], LINK_BYTES do
+  for link_at = 1, ARGV[4] == state.stamp and 0 or #links, LINK_BYTES do
     if not is_stored(link_at) then
       return { "gone" }
     end
   end
-  local batch = {}
+  local added = {}
   for _, record in ipairs(records) do
-    if bit.band(record.flags, NEEDS_PARENT) ~= 0 and not has_parent(record, batch) then
+    if bit.band(record.flags, NEEDS_PARENT) ~= 0 and not has_parent(record, added) then
       return { "orphan" }
     end
-    batch[record.key] = batch[record.key] or bit.band(record.flags, IS_CHECKPOINT) ~= 0
+    added[record.key] = added[record.key] or bit.band(record.flags, IS_CHECKPOINT) ~= 0
   end
 end
 
@@ -119,24 +116,26 @@ local function pin_old_things(stamp)
       pin_slot(record.namespace, record.parent)
     end
   end
-  for link_at = 1, #ARGV[9], LINK_BYTES do
-    if struct.unpack(">i4", ARGV[9], link_at + 1) <= state.fence then
-      redis.call("HSET", META, "pin:l" .. string.sub(ARGV[9], link_at, link_at + LINK_BYTES - 1), stamp)
+  for link_at = 1, #links, LINK_BYTES do
+    if struct.unpack(">i4", links, link_at + 1) <= state.fence then
+      redis.call("HSET", META, "pin:l" .. string.sub(links, link_at, link_at + LINK_BYTES - 1), stamp)
     end
   end
 end
 
-local function append_to_slot(key, added)
+-- A member's check is the sum of its length and its stamps, so it can be carried forward, damaged or not.
+local function append_to_slot(key, added, stamps)
   local members = slot_of(key)
   local last = members[#members]
-  -- A member whose length check fails is left as it is, for a read to report.
-  local extends = last and #last < FULL_MEMBER and struct.unpack(">I2", last, #last - 1) == #last - 2
-  local member = (extends and string.sub(last, 1, -3) or key) .. table.concat(added)
-  redis.call("ZADD", INDEX, 0, member .. struct.pack(">I2", #member % 65536))
+  local extends = last and #last < FULL_MEMBER and #last > #key + 2
+  local tail = table.concat(added)
+  local check = (extends and struct.unpack(">I2", last, #last - 1) or #key) + #tail + stamps
+  local member = (extends and string.sub(last, 1, -3) or key) .. tail .. struct.pack(">I2", check % 65521)
+  redis.call("ZADD", INDEX, "0", member)
   if extends then
     redis.call("ZREM", INDEX, last)
   end
-  state.bytes = state.bytes + #member + 2 - (extends and #last or 0)
+  state.bytes = state.bytes + #member - (extends and #last or 0)
 end
 
 local function append()
@@ -145,20 +144,21 @@ local function append()
     local stream = KEYS[FIRST_STREAM + string.byte(entry, 5)]
     redis.call("XADD", stream, decimal(state.seq), "e", struct.pack(">I4", state.seq) .. entry)
   end
-  local added, keys = {}, {}
+  local added, stamps, keys = {}, {}, {}
   for _, record in ipairs(records) do
     local key = record.key
     if not added[key] then
-      added[key], keys[#keys + 1] = {}, key
+      added[key], stamps[key], keys[#keys + 1] = {}, 0, key
     end
     state.seq = state.seq + 1
+    stamps[key] = stamps[key] + state.seq
     table.insert(added[key], struct.pack(">I4", state.seq) .. record.bytes)
     if bit.band(record.flags, IS_CHECKPOINT) ~= 0 and not last_of_kind(records_of(slot_of(key), #key), CHECKPOINT) then
       state.checkpoints, state.fresh = state.checkpoints + 1, state.fresh + 1
     end
   end
   for _, key in ipairs(keys) do
-    append_to_slot(key, added[key])
+    append_to_slot(key, added[key], stamps[key])
   end
 end
 
@@ -186,11 +186,11 @@ append()
 if state.fence then
   pin_old_things(decimal(state.seq))
 end
-if ARGV[7] ~= "" then
-  redis.call("HSET", META, "layout", ARGV[7])
+if ARGV[6] ~= "" then
+  redis.call("HSET", META, "layout", ARGV[6])
 end
-state.layout, state.keys, state.streams = ARGV[8], ARGV[2], #KEYS - FIRST_STREAM + 1
+state.layout, state.streams = ARGV[7], #KEYS - FIRST_STREAM + 1
 state.stamp, state.updated, state.index = ARGV[3], now(), fingerprint()
 json = save_state(state)
-renew(state, tonumber(ARGV[6]))
+renew(state)
 return { "ok", json, "", base, previous }

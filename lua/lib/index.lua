@@ -1,7 +1,7 @@
 -- The index: one sorted set, ordered by its members' bytes. docs/storage-format.md has the layouts.
 --
 -- A slot holds a checkpoint's records. Its key is the namespace as a JSON string, then the id in an order-preserving
--- form. Each member of a slot is the key, some records and a length check.
+-- form. Each member of a slot is the key, some records and a check.
 -- A marker says which segment holds a range of a namespace's slots: "m", namespace, last id, first id, segment, the
 -- ranges of entries those slots depend on, checksum.
 

@@ -4,7 +4,7 @@
 -- @include lib/chains
 
 -- Opens a thread to read it.
--- ARGV[6]: the caller's default lifetime in ms when reading renews it, else ""
+-- ARGV[6]: "renew" when reading starts the idle lifetime anew, else ""
 local function open_for_reading()
   local state, json, refusal = open_thread()
   refusal = refusal or refuse_index(state)
@@ -16,8 +16,8 @@ local function open_for_reading()
     state.torn = true
     return state, cjson.encode(state)
   end
-  if ARGV[6] ~= "" and (state.ttl or tonumber(ARGV[6])) > 0 then
-    renew(state, tonumber(ARGV[6]))
+  if ARGV[6] ~= "" and (state.ttl or tonumber(ARGV[2])) > 0 then
+    renew(state)
   end
   return state, json
 end

@@ -1,8 +1,8 @@
 -- What every script about one thread starts from.
 --
--- KEYS: meta, index, archive, lock, then the thread's streams in the order of its layout
+-- KEYS: meta, index, archive, lock, then the thread's streams in order, and perhaps more that it does not have
 -- ARGV[1]: the tag of the layout that the caller holds, or ""
--- ARGV[2]: the tag of the list of streams in KEYS
+-- ARGV[2]: the caller's default idle lifetime in ms, or 0
 --
 -- A reply starts with a status. These can come from any script:
 --   {"absent"}               there is no such thread
@@ -57,10 +57,10 @@ local function layout_reply(json)
   return { "layout", json, redis.call("HGET", META, "layout") or "" }
 end
 
--- As load_state, but refuses unless KEYS are the thread's.
+-- As load_state, but refuses unless KEYS cover all the thread's streams.
 local function open_thread()
   local state, json, refusal = load_state()
-  if state and state.keys ~= ARGV[2] then
+  if state and FIRST_STREAM + state.streams - 1 > #KEYS then
     return nil, nil, layout_reply(json)
   end
   return state, json, refusal
@@ -89,8 +89,8 @@ local function expire_in(state, ms)
 end
 
 -- Starts the idle lifetime anew: the thread's own, or else the caller's default. 0 is for ever.
-local function renew(state, default_ms)
-  local ms = state.ttl or default_ms
+local function renew(state)
+  local ms = state.ttl or tonumber(ARGV[2])
   if ms > 0 then
     expire_in(state, ms)
   elseif redis.call("PTTL", META) >= 0 then

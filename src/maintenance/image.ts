@@ -44,7 +44,7 @@ function revive(image: ThreadImage, checkpoints: number): Scan {
   const layout = new Layout(randomToken(), image.names, image.streams);
   const bytes = byteCount([...members, ...entries]) + archiveBytes(allSegments(archive));
   const stamp = randomToken();
-  const tags = { layout: layout.tag, keys: layout.streamsTag, stamp, epoch: stamp };
+  const tags = { layout: layout.tag, stamp, epoch: stamp };
   return {
     state: { ...tags, seq, packed, checkpoints, fresh, bytes, updated, ttl },
     layout,
@@ -101,7 +101,7 @@ export async function writeImage(target: Thread, image: SoundImage, publishing: 
   await stageThread(target, publishing, async (staging) => {
     const staged = staging.coldThread(target.id, target.operation);
     const load = async (kind: string, args: readonly Argument[]): Promise<unknown> =>
-      statusOf(await staged.send("stage-load", layout.streams, [STAGE_TTL_MS, kind, ...args]));
+      statusOf(await staged.send("stage-load", layout.streams.length, [STAGE_TTL_MS, kind, ...args]));
     for (const page of pagesOf(entries.map((entry) => [entry]))) await load("entries", page);
     for (const page of pagesOf(members.map((member) => [member]))) await load("members", page);
     for (const page of pagesOf(fields)) await load("archive", page);

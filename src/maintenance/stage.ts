@@ -3,7 +3,7 @@ import { randomToken } from "../store/bytes.js";
 import type { Layout } from "../store/layout.js";
 import { Store } from "../store/store.js";
 import { type Reply, statusOf, type Thread } from "../store/thread.js";
-import { deleteThread, sweepThread } from "../store/threads.js";
+import { deleteThread } from "../store/threads.js";
 import { describe } from "./scan.js";
 
 /** How long what a crashed process had staged stays. Each page that is staged starts it anew. */
@@ -26,7 +26,7 @@ export function threadExists(): RedisDeltaError {
   );
 }
 
-/** The layout of the thread that is about to be replaced. One that cannot name its keys is deleted first. */
+/** The layout of the thread that is about to be replaced. One that cannot be read is deleted first. */
 async function replaced(target: Thread): Promise<Layout | undefined> {
   try {
     return (await describe(target))?.layout;
@@ -45,12 +45,12 @@ async function publish(target: Thread, staged: Thread, { overwrite, stamp, marke
   const conditions = [stamp ?? "", marker?.from ?? "any", marker?.to ?? ""];
   for (;;) {
     const old = overwrite ? await replaced(target) : undefined;
-    const keys = target.keys.all(streams);
-    const leftOver = target.keys.all(old?.streams ?? []).filter((key) => !keys.includes(key));
+    const keys = target.keys.all(streams.length);
+    const leftOver = target.keys.all(old?.streams.length ?? 0).slice(keys.length);
     const reply = await target.store.connection.run(target.operation, {
       script: "stage-publish",
-      keys: [...keys, ...staged.keys.all(streams), target.keys.moved, ...leftOver],
-      args: [old?.tag ?? "", incarnation, streams.length, target.store.settings.ttlMs, ...conditions],
+      keys: [...keys, ...staged.keys.all(streams.length), target.keys.moved, ...leftOver],
+      args: [old?.tag ?? "", target.store.settings.ttlMs, streams.length, incarnation, ...conditions],
       replicate: true,
     });
     const status = statusOf(reply as Reply);
@@ -62,7 +62,7 @@ async function publish(target: Thread, staged: Thread, { overwrite, stamp, marke
       );
     if (!overwrite || status === "changed") throw threadExists();
     // With no thread to replace, what is in the way is a stream that outlived one.
-    if (!old && !(await describe(target).catch(() => true))) await sweepThread(target, "");
+    if (!old && !(await describe(target).catch(() => true))) await deleteThread(target, "");
   }
 }
 

@@ -30,12 +30,12 @@ export class Claim {
 
   /** The arguments that lua/lib/chains.lua and lua/lib/reading.lua take. */
   args(): Argument[] {
-    const { cache, store } = this.thread;
+    const { cache } = this.thread;
     this.segments.clear();
     for (const [id, segment] of cache.segments) this.segments.set(id, segment);
     this.empty = cache.top === 0 && this.segments.size === 0;
     const held = this.holding === "recent" ? [cache.top, NO_BYTES] : [0, cache.bitmap()];
-    return [...held, encodeSegmentIds(this.segments.keys()), this.thread.renews ? store.settings.ttlMs : ""];
+    return [...held, encodeSegmentIds(this.segments.keys()), this.thread.renews ? "renew" : ""];
   }
 
   /** Checks and opens the entries and segments of a reply. */

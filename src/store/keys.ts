@@ -27,22 +27,15 @@ export class ThreadKeys {
     this.moved = `${thread}moved`;
   }
 
-  /** The channel whose stream `key` is. */
-  streamOf(key: string): string | undefined {
-    const start = `${this.stem}stream:`;
-    return key.startsWith(start) ? unescape(key.slice(start.length)) : undefined;
-  }
-
-  /** The `KEYS` of a script, given the names of the thread's streams. */
-  all(streams: readonly string[]): string[] {
+  /**
+   * The `KEYS` of a script. Streams go by number, not by their channel's name, so that one which outlives the rest of
+   * its thread is still noticed, and deleted, without a scan.
+   */
+  all(streams: number): string[] {
     const { stem } = this;
-    return [
-      this.meta,
-      `${stem}index`,
-      `${stem}archive`,
-      this.lock,
-      ...streams.map((name) => `${stem}stream:${escape(name)}`),
-    ];
+    const keys = [this.meta, `${stem}index`, `${stem}archive`, this.lock];
+    for (let stream = 0; stream < streams; stream++) keys.push(`${stem}stream:${stream}`);
+    return keys;
   }
 }
 

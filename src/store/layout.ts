@@ -6,18 +6,13 @@ export const MAX_STREAMS = 250;
 
 const tagOf = (text: string): string => sha1(text).toString("hex", 0, 8);
 
-export function streamsTag(streams: readonly string[]): string {
-  return tagOf(JSON.stringify(streams));
-}
-
 /**
- * A thread's channel and node names, which its records give by number, and its streams. Both lists only grow. A writer
+ * A thread's channel and node names, which its records give by number, and the channel of each stream. Both lists only grow. A writer
  * that adds to them sends the whole layout, and Redis takes it only in place of the one that the writer started from.
  */
 export class Layout {
   readonly text: string;
   readonly tag: string;
-  readonly streamsTag: string;
   private readonly numbers: Map<string, number>;
 
   constructor(
@@ -28,7 +23,6 @@ export class Layout {
   ) {
     this.text = JSON.stringify([incarnation, names, streams]);
     this.tag = tagOf(this.text);
-    this.streamsTag = streamsTag(streams);
     this.numbers = new Map(names.map((name, i) => [name, i]));
   }
 

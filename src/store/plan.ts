@@ -5,9 +5,9 @@ import { diff } from "../delta/diff.js";
 import { type Node, noteWritten, sizeOf } from "../delta/node.js";
 import { Op } from "../delta/patch.js";
 import { locate } from "../errors.js";
-import { NO_BYTES, sized } from "./bytes.js";
+import { NO_BYTES, sized, u32 } from "./bytes.js";
 import { type Encoded, encodeDelta } from "./encode-delta.js";
-import { encodeEntry, type Link } from "./entry.js";
+import { encodeEntry, encodeLinks, type Link } from "./entry.js";
 import { type Layout, LayoutDraft } from "./layout.js";
 import { encodeRecord } from "./record.js";
 import { type Cell, type CheckpointHeader, type StoredRecord, WHOLE_LINK, type WriteCell } from "./records.js";
@@ -89,7 +89,7 @@ export class Plan {
     }
   }
 
-  finish(): { layout: Layout; entries: Buffer; records: Buffer } {
+  finish(): { layout: Layout; batch: Buffer } {
     const records = this.records.flatMap(([{ namespace, id }, record], i) => {
       const parts = [encodeNamespace(namespace), encodeId(id)];
       const place = (link: Link): Link => this.place(link as Stored, this.entries.length + i);
@@ -100,8 +100,11 @@ export class Plan {
       const parent = parentId === undefined ? NO_BYTES : encodeId(parentId);
       return [Buffer.of(flags), ...[...parts, parent, bytes].flatMap(sized)];
     });
-    const entries = Buffer.concat(this.entryBytes.flatMap(sized));
-    return { layout: this.names.finish(), entries, records: Buffer.concat(records) };
+    const entries = [u32(this.entryBytes.length), ...this.entryBytes.flatMap(sized)];
+    return {
+      layout: this.names.finish(),
+      batch: Buffer.concat([...sized(encodeLinks(this.links)), ...entries, ...records]),
+    };
   }
 
   /** Makes sure that nothing links to this plan's entries. */

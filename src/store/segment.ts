@@ -9,6 +9,8 @@ import { type Member, parseMember } from "./slot.js";
 
 const QUALITY = 5;
 const MIN_CHUNK = 1024;
+/** No segment inflates to more than this many times its size: one that would is padded. */
+const MAX_RATIO = 256;
 
 /** Entries and index members, compressed together. Its id is a hash of its bytes, in hex. */
 export interface Segment {
@@ -27,22 +29,27 @@ export function encodeSegmentIds(ids: Iterable<string>): Buffer {
   return Buffer.from([...ids].join(""), "hex");
 }
 
-/** The size before compression (4 bytes), then Brotli of `[entries, members, weights]` in MessagePack. */
+/** The size before compression and after (4 bytes each), Brotli of `[entries, members, weights]` in MessagePack, padding. */
 export async function encodeSegment(entries: readonly Entry[], members: readonly Buffer[]): Promise<Buffer> {
   const weights = entries.some((entry) => entry.weight !== undefined) ? entries.map((entry) => entry.weight) : [];
   const raw = Buffer.from(pack([entries.map((entry) => entry.bytes), members, weights]));
   const params = { [constants.BROTLI_PARAM_QUALITY]: QUALITY, [constants.BROTLI_PARAM_SIZE_HINT]: raw.length };
-  return Buffer.concat([u32(raw.length), await promisify(brotliCompress)(raw, { params })]);
+  const compressed = await promisify(brotliCompress)(raw, { params });
+  const length = Math.max(8 + compressed.length, Math.ceil(raw.length / MAX_RATIO));
+  return Buffer.concat([u32(raw.length), u32(compressed.length), compressed], length);
 }
 
 export async function openSegment(id: string, bytes: Buffer): Promise<Segment> {
-  if (bytes.length < 4 || segmentId(bytes) !== id)
+  if (bytes.length < 8 || segmentId(bytes) !== id)
     throw damaged("a compressed segment is missing or fails its checksum");
   const size = bytes.readUInt32BE();
+  if (size > MAX_RATIO * bytes.length) throw damaged("a compressed segment states a size that it cannot have");
   const limits = { maxOutputLength: size, chunkSize: Math.max(MIN_CHUNK, Math.min(size + 1, 16 * bytes.length)) };
-  const raw = await promisify(brotliDecompress)(bytes.subarray(4), limits).catch((error: unknown) => {
-    throw damaged("a compressed segment does not inflate to its stated size", error);
-  });
+  const raw = await promisify(brotliDecompress)(bytes.subarray(8, 8 + bytes.readUInt32BE(4)), limits).catch(
+    (error: unknown) => {
+      throw damaged("a compressed segment does not inflate to its stated size", error);
+    },
+  );
   const [entries, members, weights] = unpack(raw) as [Buffer[], Buffer[], number[]];
   const parsed = entries.map(parseEntry);
   weights.forEach((weight, i) => (parsed[i].weight = weight));

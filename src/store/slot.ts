@@ -8,16 +8,20 @@ import { decodeRecord, type RawRecord, readRawRecord } from "./record.js";
 import type { CheckpointRecord, HistoryRecord, StoredRecord, TaskCell, WritesRecord } from "./records.js";
 import { type Address, addressName, readAddress } from "./slot-key.js";
 
-/** A member of the index: a slot's key, some of its records, and the length of the two (2 bytes, modulo 65536). */
+/** A member of the index: a slot's key, some of its records, and a check (2 bytes). */
 export interface Member extends Address {
   readonly bytes: Buffer;
   readonly key: Buffer;
   readonly records: readonly RawRecord[];
 }
 
+/** Covers what the records' own checksums cannot: that none is missing from the end, and the stamps that Redis gave them. */
+function checkOf(length: number, stamps: readonly number[]): number {
+  return stamps.reduce((sum, stamp) => sum + stamp, length) % 65521;
+}
+
 export function parseMember(bytes: Buffer): Member {
   const end = bytes.length - 2;
-  if (end < 0 || bytes.readUInt16BE(end) !== end % 65536) throw damaged("a record is cut short");
   const cursor = new Cursor(bytes, 0, end);
   const { namespace, id } = readAddress(cursor);
   const key = bytes.subarray(0, cursor.at);
@@ -25,13 +29,28 @@ export function parseMember(bytes: Buffer): Member {
   const records: RawRecord[] = [];
   do records.push(readRawRecord(cursor, keyChecksum));
   while (cursor.at < end);
+  if (
+    bytes.readUInt16BE(end) !==
+    checkOf(
+      end,
+      records.map((record) => record.stamp),
+    )
+  ) {
+    throw damaged("a record is missing or out of place");
+  }
   return { namespace, id, bytes, key, records };
 }
 
 /** `records` have their stamps. */
 export function encodeMember(key: Buffer, records: readonly Buffer[]): Buffer {
   const bytes = Buffer.concat([key, ...records, Buffer.alloc(2)]);
-  bytes.writeUInt16BE((bytes.length - 2) % 65536, bytes.length - 2);
+  bytes.writeUInt16BE(
+    checkOf(
+      bytes.length - 2,
+      records.map((record) => record.readInt32BE()),
+    ),
+    bytes.length - 2,
+  );
   return bytes;
 }
 

@@ -3,12 +3,10 @@ import type { Codec } from "../codec/codec.js";
 import type { Connection } from "./connection.js";
 import { Operation } from "./operation.js";
 import { ThreadCache } from "./thread-cache.js";
-import { type StoreSettings, type Surroundings, Thread, USUAL_STREAMS } from "./thread.js";
+import { type StoreSettings, type Surroundings, Thread } from "./thread.js";
 
 /** What the threads under one prefix share: the connection, the codec and the cache. */
 export class Store implements Surroundings {
-  /** Threads of one application mostly have the same streams, so the last seen are the best guess for the next. */
-  likelyStreams = USUAL_STREAMS;
   private readonly caches: LRUCache<string, ThreadCache> | undefined;
 
   constructor(

@@ -2,7 +2,7 @@ import { damaged, RedisDeltaError } from "../errors.js";
 import type { Codec } from "../codec/codec.js";
 import type { Argument, Connection, ScriptName } from "./connection.js";
 import { ThreadKeys } from "./keys.js";
-import { Layout, streamsTag } from "./layout.js";
+import { Layout } from "./layout.js";
 import type { Operation } from "./operation.js";
 import type { ThreadCache, ThreadState } from "./thread-cache.js";
 
@@ -23,7 +23,6 @@ export interface Surroundings {
   readonly connection: Connection;
   readonly codec: Codec;
   readonly settings: StoreSettings;
-  likelyStreams: readonly string[];
 }
 
 /** A script's reply, for a thread that exists. */
@@ -37,8 +36,8 @@ export interface Answer<Parts = unknown[]> {
 
 export type Reply = [status: Buffer, ...parts: unknown[]];
 
-/** The streams of most threads, in the order in which they come about. */
-export const USUAL_STREAMS: readonly string[] = ["__start__", "messages"];
+/** How many streams are declared for a thread not yet seen. One that has more takes a second call. */
+const FIRST_STREAMS = 12;
 
 export function torn(): RedisDeltaError {
   const problem = "Some of the thread's keys are gone from Redis, most likely evicted";
@@ -89,18 +88,13 @@ export class Thread {
     this.renews = store.settings.refreshOnRead;
   }
 
-  async send(
-    script: ScriptName,
-    streams: readonly string[],
-    args: readonly Argument[],
-    replicate = false,
-  ): Promise<Reply> {
+  async send(script: ScriptName, streams: number, args: readonly Argument[], replicate = false): Promise<Reply> {
     const call = { script, keys: this.keys.all(streams), args, replicate };
     return (await this.store.connection.run(this.operation, call)) as Reply;
   }
 
   /**
-   * Runs a script that follows lua/lib/thread.lua, again if the thread's streams were not as guessed. Resolves to
+   * Runs a script that follows lua/lib/thread.lua, again if the thread has more streams than were declared. Resolves to
    * nothing when there is no such thread.
    */
   async call<Parts>(
@@ -110,11 +104,8 @@ export class Thread {
   ): Promise<Answer<Parts> | undefined> {
     for (;;) {
       const known = this.cache.layout;
-      const guess = known?.streams ?? this.store.likelyStreams;
-      // With neither meta nor index left, a stream is the only sign that the thread is torn, not new.
-      const streams = known ? guess : [...new Set([...guess, ...USUAL_STREAMS])];
-      const head = [known?.tag ?? "", known?.streamsTag ?? streamsTag(guess)];
-      const reply = await this.send(script, streams, [...head, ...args()], replicate);
+      const head = [known?.tag ?? "", this.store.settings.ttlMs];
+      const reply = await this.send(script, known?.streams.length ?? FIRST_STREAMS, [...head, ...args()], replicate);
       const status = statusOf(reply);
       if (status === "absent") return void this.cache.observeAbsence();
       if (status === "moved" || status === "pinned") throw new Overtaken(reply[1] as Buffer[] | undefined);
@@ -129,7 +120,6 @@ export class Thread {
     const state = JSON.parse(String(json)) as ThreadState;
     const layout = known?.tag === state.layout ? known : Layout.parse(String(text), state.layout);
     this.cache.observe(state, layout, stampBefore);
-    this.store.likelyStreams = layout.streams;
     return { state, layout, era: this.cache.era, parts: parts as Parts };
   }
 }

@@ -1,6 +1,5 @@
-import { isError } from "../errors.js";
 import { threadIdOf } from "./keys.js";
-import { streamsTag } from "./layout.js";
+import { MAX_STREAMS } from "./layout.js";
 import type { Operation } from "./operation.js";
 import type { ThreadState } from "./thread-cache.js";
 import { statusOf, type Surroundings, type Thread } from "./thread.js";
@@ -19,30 +18,17 @@ export async function* threadIds(store: Surroundings, operation: Operation): Asy
   }
 }
 
-/** Deletes a thread that cannot name its own keys, by looking for them. */
-export async function sweepThread(thread: Thread, lockToken: string): Promise<void> {
-  const streams = new Set<string>();
-  for await (const keys of thread.store.connection.scan(thread.operation, thread.keys.stem)) {
-    for (const stream of keys.flatMap((key) => thread.keys.streamOf(key) ?? [])) streams.add(stream);
-  }
-  const attempt = (tag: string): ReturnType<Thread["send"]> =>
-    thread.send("delete-thread", [...streams], [tag, streamsTag([]), "sweep", lockToken], true);
-  const reply = await attempt("");
-  // The state is sound, so it was the layout that could not be read.
-  if (statusOf(reply) === "layout") statusOf(await attempt((JSON.parse(String(reply[1])) as ThreadState).layout));
-}
-
+/** Needs nothing of the thread to be readable. */
 export async function deleteThread(thread: Thread, lockToken: string): Promise<void> {
-  try {
-    await thread.call("delete-thread", () => ["", lockToken], true);
-  } catch (error) {
-    if (!isError(error, "THREAD_TORN", "DATA_DAMAGED")) throw error;
-    await sweepThread(thread, lockToken);
+  for (let tag = thread.cache.layout?.tag ?? ""; ;) {
+    const reply = await thread.send("delete-thread", MAX_STREAMS, [tag, lockToken], true);
+    if (statusOf(reply) === "absent") break;
+    tag = (JSON.parse(String(reply[1])) as ThreadState).layout;
   }
   thread.cache.observeAbsence();
 }
 
 /** `ms` is the thread's own idle lifetime, 0 for none, or `undefined` to follow the default. Says whether it exists. */
 export async function setLifetime(thread: Thread, ms: number | undefined): Promise<boolean> {
-  return (await thread.call("set-ttl", () => [ms ?? "", thread.store.settings.ttlMs], true)) !== undefined;
+  return (await thread.call("set-ttl", () => [ms ?? ""], true)) !== undefined;
 }

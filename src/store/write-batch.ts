@@ -1,6 +1,5 @@
 import { ancestorMissing } from "./ancestry.js";
 import { randomToken } from "./bytes.js";
-import { encodeLinks } from "./entry.js";
 import type { Layout } from "./layout.js";
 import { type Change, isLarge, Plan } from "./plan.js";
 import { readCheckpoint } from "./read-checkpoint.js";
@@ -38,7 +37,6 @@ function accept(thread: Thread, plan: Plan, reply: Reply, layout: Layout): Threa
   const state = JSON.parse(json.toString()) as ThreadState;
   // A repeated batch may find a later layout than its own; the next call is told about that one.
   cache.observe(state, layout, stampBefore.toString());
-  thread.store.likelyStreams = layout.streams;
   // Nor does it learn whether what it stored has been pruned since.
   const era = stampBefore.length > 0 || !plan.base ? cache.era : -1;
   for (const link of plan.links) link.era = era;
@@ -52,22 +50,19 @@ function accept(thread: Thread, plan: Plan, reply: Reply, layout: Layout): Threa
 
 async function send(thread: Thread, plan: Plan, lockToken: string): Promise<[Reply, Layout]> {
   const { cache, store } = thread;
-  const { layout, entries, records } = plan.finish();
+  const { layout, batch } = plan.finish();
   const trusted = [...plan.links].every((link) => link.era === cache.era) ? cache.state?.stamp : undefined;
   const args = [
     plan.base?.tag ?? "",
-    layout.streamsTag,
+    store.settings.ttlMs,
     randomToken(),
     trusted ?? "",
     lockToken,
-    store.settings.ttlMs,
     layout === plan.base ? "" : layout.text,
     layout.tag,
-    encodeLinks(plan.links),
-    entries,
-    records,
+    batch,
   ];
-  return [await thread.send("write", layout.streams, args, true), layout];
+  return [await thread.send("write", layout.streams.length, args, true), layout];
 }
 
 /** Stores changes atomically, in one round trip unless Redis no longer has what this process remembers. */

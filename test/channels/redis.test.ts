@@ -56,7 +56,7 @@ describe("storage", () => {
     const open = newStore();
     const graph = echo(diff(), open());
     await graph.invoke({ log: new Overwrite(range(200).map(text)) }, thread());
-    const stream = (await keysOf(redis.client, open.prefix)).find((key) => key.endsWith(":stream:log"));
+    const stream = (await keysOf(redis.client, open.prefix)).find((key) => key.endsWith(":stream:1"));
     const before = await redis.client.xrangeBuffer(stream, "-", "+");
     const { sent } = await watchOperations(() => echo(diff(), open()).invoke({ log: [text()] }, thread()));
     const after = await redis.client.xrangeBuffer(stream, "-", "+");

@@ -33,8 +33,8 @@ it("reads any namespace and id back from a slot's key", () => {
 
 it("gives any thread id one hash tag that survives UTF-8 and leads back to it", () => {
   const threadId = fc.oneof(text, fc.constantFrom("}", "{a}", "%007b", "a}:meta")).filter((id) => id !== "");
-  const property = fc.property(threadId, text, (id, channel) => {
-    const keys = new ThreadKeys("p", id).all([channel]).map((key) => Buffer.from(key).toString());
+  const property = fc.property(threadId, (id) => {
+    const keys = new ThreadKeys("p", id).all(1).map((key) => Buffer.from(key).toString());
     expect(new Set(keys.map((key) => /\{([^}]+)\}/.exec(key)[1])).size).toBe(1);
     expect(keys.map((key) => threadIdOf("p", key))).toEqual([id, id, id, undefined, id]);
   });
