@@ -62,8 +62,8 @@ export class ForeignReader implements Reader {
       return rows.map(({ namespace, id, parent }) => ({ namespace, id, parentId: parent || undefined }));
     }
     const found = new Map<string, Listed>();
-    for await (const place of this.walk({ configurable: { thread_id: threadId } })) {
-      // A search index ignores case.
+    for await (const place of this.placesIn(threadId)) {
+      // A search index ignores case, and a key pattern matches longer ids.
       if (place.threadId === threadId) found.set(addressName(place), place);
     }
     return this.complete(threadId, [...found.values()]);
@@ -83,6 +83,15 @@ export class ForeignReader implements Reader {
       throw cannotMigrate(problem, "Its list() must cover the whole thread; if it is building an index, try again.");
     }
     return listed;
+  }
+
+  private async *placesIn(threadId: string): AsyncGenerator<Found> {
+    const { saver, shallowNamespaces } = this.identity;
+    if (!shallowNamespaces) return yield* this.walk({ configurable: { thread_id: threadId } });
+    for (const namespace of await this.ask(() => shallowNamespaces(threadId))) {
+      const tuple = await this.ask(() => saver.getTuple(configAt(threadId, namespace, undefined)));
+      if (tuple) yield placeOf(tuple);
+    }
   }
 
   /** Every checkpoint that matches, some more than once. */

@@ -53,8 +53,8 @@ export interface Side {
 
 /** Whether the source has pending writes at a checkpoint that the target has yet to get. */
 export async function hasNewWrites(threadId: string, source: Side, target: Side, at: Listed): Promise<boolean> {
-  const [theirs, ours] = await Promise.all([source, target].map(({ reader }) => readListed(reader, threadId, at)));
-  return progressOf(theirs) > progressOf(ours);
+  const offered = progressOf(await readListed(source.reader, threadId, at));
+  return offered > progressOf(await readListed(target.reader, threadId, at));
 }
 
 /** Where the target's copy stands. Either side may have dropped its oldest checkpoints. */
@@ -63,11 +63,12 @@ export async function compare(threadId: string, source: Side, target: Side): Pro
   const [inSource, inTarget] = [namesOf(source.listed), namesOf(target.listed)];
   const shared = oldestFirst(source.listed.filter((at) => inTarget.has(addressName(at))));
   if (shared.length === 0) return "apart";
-  // Pruning keeps the newest, so what one side lacks beyond the oldest shared root checkpoint was never there.
+  // Pruning keeps the newest, so a side never had what it lacks after the oldest shared root, or below a parent it has.
   const since = (shared.find((at) => at.namespace === "") ?? shared[0]).id;
   const newest = newestOf(shared).id;
-  const adds = ({ listed }: Side, other: Set<string>): boolean =>
-    listed.some((at) => at.id > (at.namespace === "" ? since : newest) && !other.has(addressName(at)));
+  const isAdded = (at: Listed, other: Set<string>): boolean =>
+    !other.has(addressName(at)) && (at.id > (at.namespace === "" ? since : newest) || other.has(parentName(at) ?? ""));
+  const adds = ({ listed }: Side, other: Set<string>): boolean => listed.some((at) => isAdded(at, other));
   const [sourceAdds, targetAdds] = [adds(source, inTarget), adds(target, inSource)];
   if (sourceAdds) return targetAdds ? "apart" : "behind";
   if (targetAdds) return "current";

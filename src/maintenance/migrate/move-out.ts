@@ -45,6 +45,17 @@ async function putWrites(target: AnySaver, threadId: string, at: Listed, tuple: 
   }
 }
 
+/**
+ * Whether the target holds anything that the source does not. The source is read last, so that the answer is no when
+ * the two are one database, where erasing the target's copy would erase the thread.
+ */
+async function hasMore(threadId: string, target: Side, source: Side): Promise<boolean> {
+  const inSource = namesOf(await source.reader.list(threadId));
+  if (target.listed.some((at) => !inSource.has(addressName(at)))) return true;
+  for (const at of tipsOf(target.listed)) if (await hasNewWrites(threadId, target, source, at)) return true;
+  return false;
+}
+
 /** Reads the whole thread once, and works out each checkpoint's header and new versions. Writes nothing. */
 async function rehearse(target: AnySaver, threadId: string, source: Side, held: readonly Listed[], terms: Terms) {
   const preflight = new Preflight(target, terms.acceptLoss);
@@ -75,12 +86,14 @@ export async function moveOut(
   terms: Terms,
 ): Promise<number | undefined> {
   const reader = new ForeignReader(target);
-  const there = { reader, listed: terms.overwrite ? [] : await reader.list(threadId) };
+  const held = { reader, listed: await reader.list(threadId) };
+  const erases = terms.overwrite === true && (await hasMore(threadId, held, source));
+  const there = erases ? { reader, listed: [] } : held;
   const standing = await compare(threadId, source, there);
   if (standing === "current") return undefined;
   if (standing === "apart") throw wentApart();
   const steps = await rehearse(target, threadId, source, there.listed, terms);
-  if (terms.overwrite) await writing(target, () => target.deleteThread(threadId));
+  if (erases) await writing(target, () => target.deleteThread(threadId));
   const inSource = namesOf(source.listed);
   for (const at of tipsOf(there.listed)) {
     if (!inSource.has(addressName(at)) || !(await hasNewWrites(threadId, source, there, at))) continue;

@@ -30,7 +30,7 @@ export class Preflight {
     private readonly acceptLoss: boolean | undefined,
   ) {
     this.identity = identify(target);
-    if (this.identity.name === "ShallowRedisSaver") {
+    if (this.identity.shallowNamespaces) {
       throw cannotMigrate("ShallowRedisSaver keeps only a thread's last checkpoint", "Migrate to RedisSaver instead.");
     }
   }
