@@ -19,8 +19,10 @@ const ADVICE: [string | RegExp, string][] = [
   ["Pass the same serde in the `serde` option.", "Give --config a module that exports the same serde."],
   ["Connect with the cluster option, or pass an ioredis Cluster.", "Add --cluster."],
   ["the cluster or sentinel option", "--cluster or --sentinel"],
+  ["migrate with acceptLoss", "add --accept-loss"],
   ["raise timeoutMs", "raise --timeout"],
   ["Delete it, or ask to overwrite it.", "Add --overwrite or --skip-existing."],
+  ["ask to overwrite the", "--overwrite replaces the"],
 ];
 
 /** The command line is at fault. */

@@ -1,4 +1,4 @@
-import { quote } from "../errors.js";
+import { isError, quote } from "../errors.js";
 import { Ids } from "../saver/ids.js";
 import { openStore } from "../saver/open-store.js";
 import { parseOptions, urlOptions } from "../saver/options.js";
@@ -31,6 +31,21 @@ async function refuseUnknown(options: ResolvedOptions): Promise<void> {
   if (unknown !== undefined) throw usageError(`--config: unknown option ${quote(unknown)}.`);
 }
 
+/** One node of a Cluster answers a scan as if it had every thread, so a listing or a backup would quietly be partial. */
+async function refuseWrongServer(store: Store): Promise<void> {
+  const { connection } = store;
+  if (connection.client.isCluster) return;
+  const info = await connection
+    .attempt(store.operation("INFO"), () => connection.client.info())
+    .catch((error: unknown) => {
+      if (isError(error, "ACCESS_DENIED", "REDIS_ERROR")) return "";
+      throw error;
+    });
+  if (/^cluster_enabled:1/m.test(info)) throw usageError("The server is one node of a Redis Cluster. Add --cluster.");
+  if (/^\w+_mode:sentinel/m.test(info))
+    throw usageError("The server is a Sentinel. Add --sentinel with the name of its primary.");
+}
+
 /** `ttl` is the flag of the subcommands that create threads, in ms. */
 export async function openSession(flags: SharedFlags & { ttl?: number }): Promise<Session> {
   const options = await resolveOptions(flags);
@@ -40,6 +55,7 @@ export async function openSession(flags: SharedFlags & { ttl?: number }): Promis
   const settings = parseOptions(urlOptions, { ...own, connection: options.connection }, "the command");
   const client = await connect(options.url, settings.connection, settings.timeoutMs);
   const store = openStore(client, settings);
+  await refuseWrongServer(store);
   const ids = new Ids(settings.limits.maxIdLength);
   return {
     saver: new RedisDeltaSaver(client, own),

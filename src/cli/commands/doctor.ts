@@ -38,9 +38,7 @@ async function checkNode(store: Store, node: Redis): Promise<Finding[]> {
   const { client, minReplicas } = store.connection;
   const ask = asker(store, node);
   try {
-    const settings = checkSettings(await factsOf(ask), client.isCluster, minReplicas);
-    if (settings.some(({ found }) => found === "a Sentinel"))
-      return settings.filter(({ check }) => check === "topology");
+    const settings = checkSettings(await factsOf(ask), minReplicas);
     return [...settings, await checkPermissions(ask, store.settings.prefix, client.isCluster, minReplicas)];
   } catch (error) {
     if (!client.isCluster || !isError(error)) throw error;
@@ -72,8 +70,7 @@ export async function run(session: Session, _: [], { queueUrl }: { queueUrl?: st
   for (const node of nodes.toSorted((a, b) => addressOf(a).localeCompare(addressOf(b)))) {
     await section(addressOf(node), await checkNode(session.store, node));
   }
-  const wrongPlace = all.some(({ check, status }) => check === "topology" && status === "fail");
-  if (!wrongPlace) await section(null, [await checkWorker(session, queueUrl)]);
+  await section(null, [await checkWorker(session, queueUrl)]);
 
   const [failures, warnings] = ["fail", "warn"].map((status) => all.filter((one) => one.status === status).length);
   if (failures > 0) willExitWith(EXIT.failed);

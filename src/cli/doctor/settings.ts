@@ -60,12 +60,7 @@ function persistence(facts: Facts): Finding {
   );
 }
 
-function topology(facts: Facts, isCluster: boolean, minReplicas: number): Finding {
-  if (facts.cluster_enabled === "1" && !isCluster)
-    return finding("topology", "fail", "one node of a Cluster", "Add --cluster.");
-  if (facts.redis_mode === "sentinel" || facts.server_mode === "sentinel") {
-    return finding("topology", "fail", "a Sentinel", "Add --sentinel with the name of its primary.");
-  }
+function topology(facts: Facts, minReplicas: number): Finding {
   if (facts.role === "slave") return finding("topology", "fail", "a replica", "Connect to its primary.");
   const replicas = Number(facts.connected_slaves ?? 0);
   const found = `a primary with ${plural(replicas, "replica")}`;
@@ -73,10 +68,10 @@ function topology(facts: Facts, isCluster: boolean, minReplicas: number): Findin
   return finding("topology", "fail", found, `Add replicas: minReplicas is ${minReplicas}, so every write times out.`);
 }
 
-export function checkSettings(facts: Facts, isCluster: boolean, minReplicas: number): Finding[] {
+export function checkSettings(facts: Facts, minReplicas: number): Finding[] {
   if (Object.keys(facts).every((key) => key === "save" || key === "appendfsync")) {
     const advice = "Allow INFO, or check by hand: Redis 6.2 or newer, maxmemory-policy noeviction, appendonly yes.";
     return [finding("settings", "warn", "unknown, because the server refuses INFO", advice)];
   }
-  return [version(facts), topology(facts, isCluster, minReplicas), eviction(facts), memory(facts), persistence(facts)];
+  return [version(facts), topology(facts, minReplicas), eviction(facts), memory(facts), persistence(facts)];
 }

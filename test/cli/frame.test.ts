@@ -1,0 +1,104 @@
+import { readFileSync } from "node:fs";
+import { describe, expect, it } from "vitest";
+import { chat } from "../integration/graphs.js";
+import { threadConfig } from "../support/scripted-thread.js";
+import { freePort } from "../support/server-process.js";
+import { createProgram } from "../../src/cli/program.js";
+import { hasRawControls, HOSTILE, useCommand } from "./command.js";
+
+const { store, exec, run, runWith, file } = useCommand();
+
+describe("the command", () => {
+  it("lists its subcommands and prints its version", async () => {
+    const help = await exec(["--help"]);
+    expect(help.code).toBe(0);
+    for (const command of createProgram().commands) expect(help.out).toMatch(new RegExp(`^  ${command.name()} `, "m"));
+    expect((await exec(["--version"])).out.trim()).toBe(JSON.parse(readFileSync("package.json", "utf8")).version);
+  });
+
+  it("has each subcommand and flag in the reference", () => {
+    const page = readFileSync("docs/cli.md", "utf8");
+    for (const command of createProgram().commands) {
+      expect(page).toContain(`## ${command.name()}\n`);
+      if (command.name() !== "worker") for (const { long } of command.options) expect(page).toContain(long);
+    }
+  });
+
+  it("has no default address, and takes one from REDIS_URL", async () => {
+    expect(await exec(["threads"])).toMatchObject({ code: 2, err: expect.stringMatching(/--url.*REDIS_URL/) });
+    const { code, err } = await exec(["threads", "--prefix", "unused"], { env: { REDIS_URL: store.redis.url } });
+    expect([code, err]).toEqual([0, expect.stringContaining('no threads under the prefix "unused"')]);
+  });
+
+  it.each([
+    [["threads", "--timeout", "5"], /number and a unit/],
+    [["threads", "--limit", "0"], /whole number/],
+    [["threads", "--prefix", "{a}"], /braces/],
+    [["threads", "--tls-ca", "nowhere.pem"], /--tls-ca.*nowhere.pem/],
+    [["threads", "--config", "nowhere.mjs"], /no file "nowhere.mjs"/],
+    [["compact"], /name threads or give --all/],
+    [["prune", "t", "--all", "--keep-last", "1"], /name threads or give --all/],
+    [["prune", "--all"], /--keep-last, --older-than/],
+    [["migrate"], /--from/],
+    [["import", "nowhere.jsonl"], /Cannot read "nowhere.jsonl"/],
+  ])("exits with 2 for %j", async (args, message) => {
+    expect(await run(...args)).toMatchObject({ code: 2, out: "", err: expect.stringMatching(message) });
+  });
+
+  it("takes options from --config, under the flags, and refuses a misspelt one", async () => {
+    await chat(store.saver(), 0, 1);
+    const options = JSON.stringify({ url: store.redis.url, prefix: store.prefix, every: "5m", defaultTTL: 5 });
+    const config = file("config.cjs", `setInterval(() => {}, 1000); module.exports = ${options};`);
+    expect((await exec(["threads", "--json", "--config", config])).lines).toHaveLength(1);
+    expect((await exec(["threads", "--json", "--config", config, "--prefix", "other"])).lines).toEqual([]);
+    const slip = await run("threads", "--config", file("slip.mjs", "export const serder = {};"));
+    expect(slip).toMatchObject({ code: 2, err: expect.stringContaining('"serder"') });
+  });
+
+  it("never prints a password", async () => {
+    const url = store.redis.url.replace("://", "://someone:hunter2@");
+    const env = { REDIS_URL: url, REDIS_SENTINEL_PASSWORD: "hunter2" };
+    const cases = [
+      [0, "threads", "--help"],
+      [4, "threads"],
+      [4, "threads", "--url", `redis://:hunter2@127.0.0.1:${await freePort()}`],
+      [2, "threads", "--url", "redis://:hunter2/#@127.0.0.1:x"],
+      [2, "threads", `--ulr=${url}`],
+      [2, "threads", "--sentinel-pasword=hunter2"],
+      [2, "threads", "-ahunter2"],
+      [2, "threads", "--timeout", url],
+      [2, "threads", url],
+      [2, url],
+      [3, "show", url, "--url", store.redis.url],
+    ];
+    for (const [code, ...args] of cases) {
+      const result = await exec(args, { env });
+      expect([args, result.code]).toEqual([args, code]);
+      expect(result.out + result.err).not.toContain("hunter2");
+    }
+  });
+
+  it("prints ids as text, in results, JSON and errors", async () => {
+    await chat(store.saver(), 0, 1, threadConfig(HOSTILE));
+    const json = await run("threads", "--json");
+    expect(json.json()[0].threadId).toBe(HOSTILE);
+    const others = [["threads"], ["stats", HOSTILE], ["verify"], ["show", `${HOSTILE}?`], ["threads", `--${HOSTILE}`]];
+    for (const { out, err } of [json, ...(await Promise.all(others.map((args) => run(...args))))]) {
+      expect(out + err).toContain("\\u001b[2J");
+      expect(hasRawControls(out + err)).toBe(false);
+    }
+  });
+
+  it("ends quietly when its reader leaves, but finishes changing what it was asked to", async () => {
+    for (const id of ["a", "b", "c"]) await chat(store.saver(), 0, 2, threadConfig(id));
+    for (const args of [
+      ["threads"],
+      ["history", "a"],
+      ["export", "--all"],
+      ["prune", "--all", "--keep-last=1", "--json"],
+    ]) {
+      expect(await runWith({ closeOutput: true }, ...args)).toMatchObject({ code: 0, err: "" });
+    }
+    expect((await store.saver().stats("c")).checkpoints).toBe(1);
+  });
+});

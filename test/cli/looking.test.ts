@@ -1,0 +1,128 @@
+import { describe, expect, it } from "vitest";
+import { drawTree } from "../../src/cli/draw-tree.js";
+import { approvalsGraph, chat } from "../integration/graphs.js";
+import { encryptingSerde } from "../support/encrypting-serde.js";
+import { putLine, putValues, threadConfig } from "../support/scripted-thread.js";
+import { textOf } from "../support/seeded-random.js";
+import { useCommand } from "./command.js";
+
+const { store, run } = useCommand();
+const idOf = (config) => config.configurable.checkpoint_id;
+const key = (id, name) => `${store.prefix}:{${id}}:${name}`;
+
+describe("threads", () => {
+  it("lists by id, or largest first, and marks a torn thread", async () => {
+    for (const [id, turns] of [
+      ["a", 1],
+      ["b", 3],
+      ["c", 2],
+      ["torn", 1],
+    ])
+      await chat(store.saver(), 0, turns, threadConfig(id));
+    await store.saver().setThreadTTL("c", 600);
+    await store.redis.client.del(key("torn", "meta"));
+    expect((await run("threads")).lines.map((line) => line.trim().split(/ {2,}/))).toEqual([
+      ["SIZE", "CHECKPOINTS", "LAST WRITE", "TTL", "THREAD"],
+      [expect.stringMatching(/KiB$/), "3", expect.stringMatching(/^\d{4}-.*Z$/), "none", "a"],
+      [expect.anything(), "9", expect.anything(), "none", "b"],
+      [expect.anything(), "6", expect.anything(), "10h", "c"],
+      ["?", "?", "THREAD_TORN", "?", "torn"],
+    ]);
+    expect((await run("threads", "--sort", "size", "--limit", "2", "--json")).json()).toMatchObject([
+      { threadId: "b", checkpoints: 9, ttlMs: null },
+      { threadId: "c" },
+    ]);
+  });
+});
+
+describe("stats", () => {
+  it("prints what the saver reports", async () => {
+    await chat(store.saver(), 0, 3);
+    expect((await run("stats", "t", "--json")).json()).toEqual([
+      JSON.parse(JSON.stringify(await store.saver().stats("t"))),
+    ]);
+    expect((await run("stats", "t")).out).toMatch(/│ messages +│ +[\d.]+ KiB │ +9 │ +6 │ +1 │/);
+    expect(await run("stats", "nobody")).toMatchObject({ code: 3, out: "" });
+  });
+});
+
+describe("history", () => {
+  it("draws forks, the same after compaction, and needs no value", async () => {
+    const saver = store.saver();
+    const line = await putLine(saver, threadConfig(), 3, (step) => ({ note: textOf(step) }));
+    const fork = await putLine(saver, line[0], 2, () => ({}));
+    const head = await putValues(saver, line[2], {});
+    const { lines, out } = await run("history", "t");
+    expect(lines.map((text) => text.split("  ")[0])).toEqual([
+      `● ${idOf(line[0])}`,
+      `├─● ${idOf(fork[0])}`,
+      `│ ● ${idOf(fork[1])}`,
+      `● ${idOf(line[1])}`,
+      `● ${idOf(line[2])}`,
+      `● ${idOf(head)}`,
+    ]);
+    expect(lines.at(-1)).toMatch(/\[latest\]$/);
+    await saver.copyThread("t", "gutted");
+    expect(await store.redis.client.xtrim(key("gutted", "stream:0"), "MAXLEN", 0)).toBe(3);
+    expect((await run("history", "gutted")).out).toBe(out);
+    await saver.compact("t");
+    expect((await run("history", "t")).out).toBe(out);
+    expect((await run("history", "t", "--limit", "1")).lines).toEqual([expect.stringMatching(/^┆/), lines.at(-1)]);
+    expect((await run("history", "nobody")).code).toBe(3);
+  });
+
+  it("shows interrupts and subgraphs without the serde", async () => {
+    await approvalsGraph(store.saver({ serde: encryptingSerde() }), [], { nested: true }).invoke(
+      { done: [] },
+      threadConfig(),
+    );
+    const { json, err, code } = await run("history", "t", "--json");
+    const head = json().at(-1);
+    expect(head).toMatchObject({ next: ["tools"], interrupted: true, source: null, subgraphs: [{ checkpoints: 2 }] });
+    expect([code, err]).toEqual([0, expect.stringContaining("--config")]);
+    const inner = await run("history", "t", "--namespace", head.subgraphs[0].namespace);
+    expect(inner.lines.at(-1)).toContain("→ first  [interrupted]  [latest]");
+  });
+
+  it.each(
+    Object.entries({
+      "a line": (i) => i - 1,
+      "a retry of every step": (i) => i - 1 - ((i + 1) % 2),
+      "forks of the first": () => 0,
+      "late forks all along": (i) => (i < 10_000 ? i - 1 : i - 10_000),
+      "a cycle": (i) => (i + 1) % 20_000,
+    }),
+  )("stays narrow for 20,000 checkpoints in %s", (_, parentOf) => {
+    const id = (i) => String(i).padStart(5, "0");
+    const items = Array.from({ length: 20_000 }, (_item, i) => ({
+      id: id(i),
+      parentId: i === 0 ? null : id(parentOf(i)),
+    }));
+    const drawn = drawTree(items, (item) => [item.id]).filter((line) => line.includes("●"));
+    expect(drawn).toHaveLength(items.length);
+    expect(drawn.filter((line) => line.length > 9)).toEqual([]);
+    expect(drawn.at(-1)).toBe("● 19999");
+  });
+});
+
+describe("verify", () => {
+  it("checks all threads or those named, and names the last good checkpoint", async () => {
+    await chat(store.saver(), 0, 1, threadConfig("sound"));
+    const configs = await putLine(store.saver(), threadConfig("hurt"), 3, (step) => ({ note: textOf(step) }));
+    const [[last]] = await store.redis.client.xrevrange(key("hurt", "stream:0"), "+", "-", "COUNT", 1);
+    await store.redis.client.xdel(key("hurt", "stream:0"), last);
+
+    const all = await run("verify");
+    expect(all).toMatchObject({ code: 1, err: "1 thread ok, 1 damaged.\n" });
+    expect(all.lines).toEqual([
+      "hurt: DAMAGED, 1 of 3 checkpoints unreadable",
+      expect.stringContaining("is missing"),
+      `  Last good checkpoint: ${idOf(configs[1])}`,
+      "sound: ok, 3 checkpoints",
+    ]);
+    expect((await run("verify", "sound")).code).toBe(0);
+    const named = await run("verify", "nobody", "sound", "--json");
+    expect([named.code, ...named.json()]).toMatchObject([3, { error: { code: "THREAD_NOT_FOUND" } }, { ok: true }]);
+    expect((await run("verify", "hurt", "nobody")).code).toBe(1);
+  });
+});
