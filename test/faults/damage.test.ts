@@ -93,6 +93,8 @@ describe.each([
           ...reads("warm", warm),
           ["compact", () => outcomeOf(cold().compact("t"), () => true)],
           ...reads("compacted", cold()),
+          ["prune", () => outcomeOf(cold().prune("t", { keepLast: 1 }), () => true)],
+          reads("pruned", cold())[0],
           [
             "delete",
             () =>
@@ -141,7 +143,7 @@ describe("forged with the right checksums,", () => {
     ["the entry that builds on it", 2],
   ])("an entry that links to %s is damage", async (_name, target) => {
     await putLine(cold(), config, 3, notes);
-    const entries = (await storedCells(server.admin)).cells.filter(({ name }) => name.startsWith("stream:notes"));
+    const entries = (await storedCells(server.admin)).cells.filter(({ name }) => name.startsWith("stream:0"));
     await entries[1].replace(relink(entries[1].bytes, entries[target].bytes));
     const damage = {
       code: "DATA_DAMAGED",
@@ -165,13 +167,14 @@ describe("forged with the right checksums,", () => {
     await putLine(cold(), config, 3, notes);
     await cold().compact("t");
     const archive = "langgraph:{t}:archive";
-    const segment = Buffer.concat([u32(claimed), bomb]);
+    const segment = Buffer.concat([u32(claimed), u32(bomb.length), bomb]);
     const [id, real] = [segmentId(segment), (await server.admin.hgetBuffer(archive, "snapshot")).toString("hex")];
     await server.admin.hset(archive, segmentField(id), segment, "snapshot", Buffer.from(id, "hex"));
     await server.admin.hset(archive, directoryField(id), await server.admin.hgetBuffer(archive, directoryField(real)));
 
     const peakKib = process.resourceUsage().maxRSS;
-    expect(await failureOf(readValues(cold(), config))).toMatchObject({ code: "DATA_DAMAGED" });
+    const error = await failureOf(readValues(cold(), config));
+    expect(error).toMatchObject({ code: "DATA_DAMAGED", message: expect.stringContaining("size") });
     expect(process.resourceUsage().maxRSS - peakKib).toBeLessThan(512 * 1024);
   });
 });

@@ -21,7 +21,7 @@ it("sends a 20 MB attachment once, and reads it back before and after maintenanc
   });
   expect(sent).toBeLessThan(21 * MB);
   for (const maintain of [
-    () => {},
+    async () => {},
     () => saver.compact("attachment"),
     () => saver.prune("attachment", { keepLast: 1 }),
   ]) {
@@ -49,7 +49,7 @@ it("stores the changes to a list of 100,000 items, and reads each version back",
   });
   expect(sent).toBeLessThan(10_000);
   const digests = versions.map(digestOf);
-  for (const maintain of [() => {}, () => saver.compact("list")]) {
+  for (const maintain of [async () => {}, () => saver.compact("list")]) {
     await maintain();
     const reader = await open(server);
     for (const [at, config] of configs.entries()) {

@@ -75,16 +75,14 @@ describe.each(OLD_AND_NEW)("on %s", (flavor) => {
     const listed = await collect(cold.listThreads());
     let torn = 0;
     for (const id of ids) {
-      // With neither of these, a read has nothing to learn the names of the other keys from.
-      const isKnown = await server.admin.exists(`langgraph:{${id}}:meta`, `langgraph:{${id}}:index`);
+      const left = (await server.admin.keys(`langgraph:{${id}}:*`)).length;
       for (const saver of [warm, cold]) {
         const outcome = await readValues(saver, threadConfig(id)).catch((error) => error.code);
-        expect([isKnown ? valuesAt(2) : undefined, "THREAD_TORN"], id).toContainEqual(outcome);
+        expect(left === 0 ? [undefined] : [valuesAt(2), "THREAD_TORN"], id).toContainEqual(outcome);
         if (outcome === "THREAD_TORN") torn++;
       }
-      const left = (await server.admin.keys(`langgraph:{${id}}:*`)).length;
       const summary = listed.filter(({ threadId }) => threadId === id).map(({ error }) => error?.code ?? "whole");
-      expect.soft(summary, id).toEqual(left === 0 ? [] : [left === 4 ? "whole" : "THREAD_TORN"]);
+      expect(summary, id).toEqual(left === 0 ? [] : [left === 4 ? "whole" : "THREAD_TORN"]);
     }
     expect(torn).toBeGreaterThan(0);
     for (const id of ids) await warm.deleteThread(id);
@@ -97,7 +95,7 @@ it("lists and deletes a thread of which eviction has left one stream", async () 
   await putValues(await open(server), threadConfig(), { draft: textOf(1) });
   await server.admin.del("langgraph:{t}:meta", "langgraph:{t}:index");
   const saver = await open(server);
-  expect.soft(await collect(saver.listThreads())).toMatchObject([{ threadId: "t", error: { code: "THREAD_TORN" } }]);
+  expect(await collect(saver.listThreads())).toMatchObject([{ threadId: "t", error: { code: "THREAD_TORN" } }]);
   await saver.deleteThread("t");
   expect(await server.admin.keys("*")).toEqual([]);
 });

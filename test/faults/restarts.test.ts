@@ -61,7 +61,7 @@ it("appends nothing more when a write whose reply was lost runs again", async ()
   await putValues(saver, second, { notes: [textOf(1), textOf(2), textOf(3)] });
 
   expect(proxy.seen["drop reply"]).toBe(3);
-  expect(await server.admin.xlen("langgraph:{t}:stream:notes")).toBe(3);
+  expect(await server.admin.xlen("langgraph:{t}:stream:0")).toBe(3);
   const reader = await open(server);
   expect(await collect(reader.listThreads())).toMatchObject([{ checkpoints: 3 }]);
   expect(await readValues(reader, threadConfig())).toEqual({ notes: [textOf(1), textOf(2), textOf(3)] });

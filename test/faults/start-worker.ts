@@ -11,8 +11,8 @@ export async function startWorker({ url, connection }: { url: string; connection
     info: (fields) => fields.compacted + fields.pruned > 0 && compacted.push(fields.threadId),
     error: (fields, message) => message === "job failed" && failures.push(fields),
   };
-  const place = { url, connection, prefix, timeoutMs: PATIENT_MS };
-  const worker = await createCompactionWorker({ ...place, logger, backoffMs: 100, ...options });
+  const place = { url, connection, prefix };
+  const worker = await createCompactionWorker({ ...place, timeoutMs: PATIENT_MS, logger, backoffMs: 100, ...options });
   const queue = createCompactionQueue(place);
   onTestFinished(() => queue.close().then(() => worker.close()));
   return { queue, compacted, failures };
