@@ -8,8 +8,8 @@
 -- ARGV[4]: the token of the last batch that the caller saw, if all its links were stored as of then; else ""
 -- ARGV[5]: the caller's lock token, or ""
 -- ARGV[6], ARGV[7]: the new layout and its tag, or "" and ARGV[1]
--- ARGV[8]: the batch, in which all but the numbers and flags come after their length: the links to what is stored
---   already; the number of entries, and the entries; then for each record its flags, namespace, id, parent's id and bytes
+-- ARGV[8]: the batch: the number of entries, and each after its length; the number of records, and for each its flags
+--   and then, each after its length, its namespace, id, parent's id and bytes; the links to what is stored already
 --
 -- Reply: ok, then the seq before the first entry, and the token of the batch before this one
 --   {"gone"}      a link leads nowhere: send the values again without it
@@ -25,17 +25,19 @@ local IS_CHECKPOINT, NEEDS_PARENT = 1, 2
 local FULL_MEMBER = 1024
 
 local batch, entries, records = ARGV[8], {}, {}
-local links, entry_count, at = struct.unpack(">I4c0I4", batch)
-for i = 1, entry_count do
+local count, at = struct.unpack(">I4", batch)
+for i = 1, count do
   entries[i], at = struct.unpack(">I4c0", batch, at)
 end
-while at <= #batch do
+count, at = struct.unpack(">I4", batch, at)
+for _ = 1, count do
   local record = {}
   record.flags, record.namespace, record.id, record.parent, record.bytes, at =
     struct.unpack(">BI4c0I4c0I4c0I4c0", batch, at)
   record.key = record.namespace .. record.id
   records[#records + 1] = record
 end
+local links = string.sub(batch, at)
 
 local state, json, refusal = load_state()
 local is_new = not state and refusal[1] == "absent" and ARGV[1] == ""

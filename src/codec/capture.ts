@@ -1,11 +1,12 @@
 import { types } from "node:util";
 import { isDeltaSnapshot } from "@langchain/langgraph-checkpoint";
-import { Blob, Branch, extend, Kind, type Node } from "../delta/node.js";
+import { Blob, Branch, EMPTY_LIST, EMPTY_RECORD, extend, Kind, type Node, sizeOf } from "../delta/node.js";
 import { chainAsData, type DiffChainValue, isChain, isHandle, type WriteLog } from "../delta/write-log.js";
 import { RedisDeltaError } from "../errors.js";
 import { asBinary, restoreBinary } from "./binary.js";
+import { matches } from "./matches.js";
+import { fieldsOf } from "./message-shape.js";
 import { type Fields, messageTypeOfPrototype, nearestMessageType } from "./message-types.js";
-import { captureMessage } from "./message.js";
 
 export interface CaptureRules {
   readonly maxValueBytes: number;
@@ -23,8 +24,8 @@ export interface CaptureRules {
 const CONTAINER_BYTES = 16;
 const ITEM_BYTES = 4;
 const LONG_LIST = 8;
-const EMPTY_LIST = new Branch(Kind.List, []);
-const EMPTY_RECORD = new Branch(Kind.Record, []);
+/** Up to this size a hint is tried whole first. A larger one is likely to differ somewhere, after a long comparison. */
+const SMALL_HINT = 8192;
 
 const isStorable = (value: unknown): boolean => typeof value !== "function" && typeof value !== "symbol";
 
@@ -44,19 +45,23 @@ export class Capture {
     return node;
   }
 
-  node(value: unknown, hint: Node, depth: number): Node {
+  private node(value: unknown, hint: Node, depth: number): Node {
     if (typeof value === "string") {
       this.bytes += value.length;
       return value;
     }
     if (typeof value !== "object" || value === null) return isStorable(value) ? (value as Node) : null;
+    if (hint instanceof Branch && sizeOf(hint) < SMALL_HINT && matches(value, hint)) {
+      this.bytes += hint.size;
+      return hint;
+    }
     if (depth >= this.rules.maxDepth) throw this.tooDeep();
     this.spend(CONTAINER_BYTES);
-    if (Array.isArray(value)) return value.length === 0 ? emptyOf(EMPTY_LIST, hint) : this.list(value, hint, depth + 1);
+    if (Array.isArray(value)) return value.length === 0 ? EMPTY_LIST : this.list(value, hint, depth + 1);
     const prototype: unknown = Object.getPrototypeOf(value);
     if (prototype === Object.prototype) return this.record(value as Fields, hint, depth + 1);
     const type = messageTypeOfPrototype(prototype);
-    if (type) return captureMessage(value as Fields, type, hint, this, depth + 1);
+    if (type) return this.items(type.kind, fieldsOf(value as Fields, type), hint, depth + 1);
     return this.instance(value, prototype, hint, depth + 1);
   }
 
@@ -65,26 +70,32 @@ export class Capture {
     if (hinted || values.length < LONG_LIST || !this.rules.listStartingWith)
       return this.items(Kind.List, values, hint, depth);
     const first = this.node(values[0], undefined, depth);
-    return this.items(Kind.List, values, this.rules.listStartingWith(first) ?? hint, depth, [first]);
+    const known = this.rules.listStartingWith(first);
+    return this.items(Kind.List, values, known ?? hint, depth, known ? undefined : [first]);
   }
 
   private items(kind: number, values: readonly unknown[], hint: Node, depth: number, head?: Node[]): Branch {
     this.spend(ITEM_BYTES * values.length);
     const old = hint instanceof Branch && hint.kind === kind ? hint : undefined;
-    let items = head ?? (old ? undefined : []);
-    for (let i = items?.length ?? 0; i < values.length; i++) {
-      const expected = old && i < old.length ? old.items[i] : undefined;
-      const node = this.node(values[i], expected, depth);
-      if (!items && (i >= old!.length || !Object.is(node, expected))) items = old!.items.slice(0, i);
-      items?.push(node);
+    const shared = old && head === undefined ? Math.min(old.length, values.length) : 0;
+    let same = 0;
+    let items = head;
+    while (!items && same < shared) {
+      const node = this.node(values[same], old!.items[same], depth);
+      if (Object.is(node, old!.items[same])) same++;
+      else items = [...old!.items.slice(0, same), node];
     }
-    if (items) return new Branch(kind, items);
-    return values.length === old!.length ? old! : new Branch(kind, old!.items.slice(0, values.length));
+    if (same === old?.length && same === values.length) return old;
+    items ??= old?.items.slice(0, same) ?? [];
+    for (let i = items.length; i < values.length; i++) {
+      items.push(this.node(values[i], old && i < old.length ? old.items[i] : undefined, depth));
+    }
+    return same === old?.length ? new Branch(kind, items).continuing(old) : new Branch(kind, items);
   }
 
   private record(value: Fields, hint: Node, depth: number): Node {
     const keys = Object.keys(value);
-    if (keys.length === 0) return emptyOf(EMPTY_RECORD, hint);
+    if (keys.length === 0) return EMPTY_RECORD;
     if (typeof value.toJSON === "function" && !this.rules.sealed) return this.json(value, hint, depth);
     const flat: unknown[] = [];
     for (const key of keys) {
@@ -107,7 +118,7 @@ export class Capture {
     const type = nearestMessageType(value);
     // A custom serde may know the subclass, and another copy of a stock class is told apart by its `lc_id`.
     if (type && (!this.rules.sealed || (value as { lc_id: string[] }).lc_id.at(-1) === type.className)) {
-      return captureMessage(value as Fields, type, hint, this, depth);
+      return this.items(type.kind, fieldsOf(value as Fields, type), hint, depth);
     }
     if (this.rules.sealed) {
       // A serde may hand the very bytes back, and read them only later.
@@ -167,10 +178,6 @@ export class Capture {
     const problem = `A value contains itself, or is nested more than ${this.rules.maxDepth} levels deep`;
     return new RedisDeltaError("LIMIT_EXCEEDED", `${problem}. Remove the cycle, or raise limits.maxDepth.`);
   }
-}
-
-function emptyOf(empty: Branch, hint: Node): Branch {
-  return hint instanceof Branch && hint.kind === empty.kind && hint.length === 0 ? hint : empty;
 }
 
 export function tooLarge(limit: number): RedisDeltaError {

@@ -30,7 +30,9 @@ export function openPiece(piece: Piece): Patch {
 }
 
 export function plainPiece(patch: Patch): Piece {
-  return [patch.ops, ...patch.literals.map(toWire)];
+  const piece: Wire[] = [patch.ops];
+  for (const literal of patch.literals) piece.push(toWire(literal));
+  return piece;
 }
 
 /** Values being captured for one call. They are complete once `settled()` resolves. */
@@ -87,7 +89,9 @@ export class Codec {
   /** New objects for each of `nodes`, which the caller may mutate. */
   async restore(nodes: readonly Node[]): Promise<unknown[]> {
     const opened = new Map<Blob, unknown[]>();
-    for (const blob of nodes.flatMap((node) => opaqueBlobs(node))) {
+    const blobs: Blob[] = [];
+    for (const node of nodes) opaqueBlobs(node, blobs);
+    for (const blob of blobs) {
       const serde = blob.kind === Kind.Custom ? this.customSerde() : this.langchain;
       const value: unknown = await viaSerde("load a value", () => serde.loadsTyped(blob.type, blob.bytes.slice()));
       if (!opened.get(blob)?.push(value)) opened.set(blob, [value]);

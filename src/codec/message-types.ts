@@ -24,6 +24,7 @@ export interface MessageType {
   readonly kind: number;
   /** The `type` field of its messages. */
   readonly name: string;
+  readonly Class: unknown;
   readonly className: string;
   /** Its own fields, beyond those that every message has; at most four. */
   readonly fields: readonly string[];
@@ -105,6 +106,7 @@ const TYPES: MessageType[] = CLASSES.map((row, i) => {
   return {
     kind: Kind.FirstMessage + i,
     name,
+    Class,
     className: Class.name,
     fields,
     create: () => (create ??= creatorOf(row))(),

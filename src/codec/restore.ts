@@ -1,10 +1,9 @@
 import { DeltaSnapshot } from "@langchain/langgraph-checkpoint";
-import { Blob, Branch, Kind, type Node, sizeOf } from "../delta/node.js";
+import { Blob, Branch, EMPTY_LIST, EMPTY_RECORD, Kind, type Node, sizeOf } from "../delta/node.js";
 import { createChain, type DiffChainValue } from "../delta/write-log.js";
 import { damaged } from "../errors.js";
 import { restoreBinary } from "./binary.js";
-import { messageTypeOfKind } from "./message-types.js";
-import { restoreMessage } from "./message.js";
+import { restoreMessage } from "./restore-message.js";
 import { setOwn } from "./set-own.js";
 
 const ERRORS = [EvalError, RangeError, ReferenceError, SyntaxError, TypeError, URIError];
@@ -71,13 +70,14 @@ export function restorer({ opened, onChain }: Restoring): (node: Node) => unknow
 
   function restore(node: Node): unknown {
     if (typeof node !== "object" || node === null) return node;
+    if (node === EMPTY_RECORD) return {};
+    if (node === EMPTY_LIST) return [];
     if (node instanceof Blob) {
       return node.kind === Kind.Binary ? restoreBinary(node.type, node.bytes) : opened.get(node)!.pop();
     }
+    if (node.kind >= Kind.FirstMessage) return restoreMessage(node, restore);
     if (node.kind === Kind.Record) return record(node);
-    if (node.kind === Kind.List) return list(node);
-    const type = messageTypeOfKind(node.kind);
-    return type ? restoreMessage(node, type, restore) : rare(node);
+    return node.kind === Kind.List ? list(node) : rare(node);
   }
 
   return restore;

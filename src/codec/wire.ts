@@ -1,5 +1,5 @@
 import { Packr } from "msgpackr";
-import { Blob, Branch, Kind, type Node } from "../delta/node.js";
+import { Blob, Branch, EMPTY_LIST, EMPTY_RECORD, Kind, type Node } from "../delta/node.js";
 import { damaged } from "../errors.js";
 
 /**
@@ -17,7 +17,6 @@ const COMMON_KEYS = [
   "input_token_details", "output_token_details", "model_name", "model_provider", "finish_reason",
 ];
 const KEY_NUMBERS = new Map<Node, number>(COMMON_KEYS.map((key, i) => [key, i]));
-const EMPTY = [new Branch(Kind.List, []), new Branch(Kind.Record, [])];
 
 const packr = new Packr({ useRecords: false });
 
@@ -64,7 +63,7 @@ export function fromWire(wire: Wire): Node {
   const kind: unknown = Array.isArray(wire) ? wire[wire.length - 1] : undefined;
   if (typeof kind !== "number") throw damaged("a payload holds a value of no known kind");
   if (kind >= Kind.Binary && kind < Kind.FirstMessage) return leaf(kind, wire as Wire[]);
-  if ((wire as Wire[]).length === 1 && kind < EMPTY.length) return EMPTY[kind];
+  if ((wire as Wire[]).length === 1 && kind <= Kind.Record) return kind === Kind.List ? EMPTY_LIST : EMPTY_RECORD;
   const items = (wire as Wire[]).slice(0, -1);
   for (let i = 0; i < items.length; i++) {
     const item = items[i];

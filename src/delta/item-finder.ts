@@ -46,7 +46,11 @@ export function commonRun(target: Branch, from: number, base: Branch, baseFrom: 
   const limit = Math.min(target.length - from, base.length - baseFrom);
   if (target.items === base.items && from === baseFrom) return Math.max(limit, 0);
   let count = 0;
-  while (count < limit && readsAs(target.items[from + count], base.items[baseFrom + count])) count++;
+  for (; count < limit; count++) {
+    const item = target.items[from + count];
+    const stored = base.items[baseFrom + count];
+    if ((item !== stored || item === 0) && !readsAs(item, stored)) break;
+  }
   return count - (count % strideOf(target.kind));
 }
 

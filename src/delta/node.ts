@@ -30,14 +30,16 @@ export const Kind = {
 } as const;
 
 export class Branch {
-  /** Memoised by `sizeOf`. */
-  size = -1;
-  /** Whether a blob that only a serde can open lies within; set with `size`. */
+  /** Memoised by `sizeOf`, for the first `sized` items: the size, and whether a blob that needs a serde lies within. */
+  size = 2;
+  sized = 0;
   opaque = false;
   /** Memoised by `hashOf`. */
   hash = 0;
   /** What was written, where a custom serde gave back something else. */
   written: Node = undefined;
+  /** For the codec to note what it has worked out about the node. */
+  memo: object | undefined = undefined;
 
   /** Only the first `length` of `items` count: a longer version may have appended to the same array. */
   constructor(
@@ -45,7 +47,18 @@ export class Branch {
     readonly items: Node[],
     readonly length: number = items.length,
   ) {}
+
+  /** Says that this begins with all of `base`'s items, so that they are not measured again. */
+  continuing(base: Branch): this {
+    this.size = base.size;
+    this.sized = base.sized;
+    this.opaque = base.opaque;
+    return this;
+  }
 }
+
+export const EMPTY_LIST = new Branch(Kind.List, []);
+export const EMPTY_RECORD = new Branch(Kind.Record, []);
 
 export class Blob {
   constructor(
@@ -69,11 +82,13 @@ const SHARED_FROM = 16;
 /** `base` followed by `added`. Appending to the newest version of a long container costs only what is added. */
 export function extend(base: Branch, added: readonly Node[]): Branch {
   const { items, length } = base;
-  const shareable =
-    length >= SHARED_FROM && added.every((node, i) => length + i >= items.length || Object.is(items[length + i], node));
-  if (!shareable) return new Branch(base.kind, items.slice(0, length).concat(added));
+  let shareable = length >= SHARED_FROM;
+  for (let i = length; shareable && i < items.length && i < length + added.length; i++) {
+    shareable = Object.is(items[i], added[i - length]);
+  }
+  if (!shareable) return new Branch(base.kind, items.slice(0, length).concat(added)).continuing(base);
   for (let i = items.length - length; i < added.length; i++) items.push(added[i]);
-  return new Branch(base.kind, items, length + added.length);
+  return new Branch(base.kind, items, length + added.length).continuing(base);
 }
 
 /** About how many bytes the node takes when stored whole. */
@@ -81,16 +96,12 @@ export function sizeOf(node: Node): number {
   if (typeof node === "string") return node.length + 2;
   if (typeof node !== "object" || node === null) return typeof node === "number" ? 5 : 1;
   if (node instanceof Blob) return node.bytes.length + 8;
-  if (node.size < 0) {
-    let size = 2;
-    for (let i = 0; i < node.length; i++) {
-      const item = node.items[i];
-      size += sizeOf(item);
-      if (typeof item === "object" && item !== null) {
-        node.opaque ||= item instanceof Branch ? item.opaque : item.kind !== Kind.Binary;
-      }
+  for (; node.sized < node.length; node.sized++) {
+    const item = node.items[node.sized];
+    node.size += sizeOf(item);
+    if (typeof item === "object" && item !== null) {
+      node.opaque ||= item instanceof Branch ? item.opaque : item.kind !== Kind.Binary;
     }
-    node.size = size;
   }
   return node.size;
 }
@@ -98,10 +109,11 @@ export function sizeOf(node: Node): number {
 /** About how many bytes of heap the node holds. Containers in `counted` are passed over, and the rest added to it. */
 export function footprintOf(node: Node, counted?: Set<unknown>): number {
   if (typeof node === "string") return 24 + node.length * 1.5;
-  if (typeof node !== "object" || node === null || counted?.has(node)) return 0;
+  if (typeof node !== "object" || node === null || node === EMPTY_LIST || node === EMPTY_RECORD) return 0;
+  if (counted?.has(node)) return 0;
   counted?.add(node);
   if (node instanceof Blob) return 200 + node.bytes.length;
-  let bytes = 120 + 8 * node.length;
+  let bytes = 160 + 8 * node.length;
   for (let i = 0; i < node.length; i++) bytes += footprintOf(node.items[i], counted);
   return bytes;
 }

@@ -1,10 +1,11 @@
 import type { Field } from "../store/archive.js";
-import { NO_BYTES, randomToken, sized } from "../store/bytes.js";
+import { NO_BYTES, randomToken } from "../store/bytes.js";
 import type { Argument } from "../store/connection.js";
 import type { RawRecord } from "../store/record.js";
 import type { Member } from "../store/slot.js";
 import type { ThreadState } from "../store/thread-cache.js";
 import { Overtaken, type Thread } from "../store/thread.js";
+import { Writer } from "../store/writer.js";
 
 /** The changes that lua/lib/upkeep.lua takes. */
 export interface Upkeep {
@@ -16,7 +17,9 @@ export interface Upkeep {
 }
 
 export function listOf(items: readonly Buffer[]): Buffer {
-  return Buffer.concat(items.flatMap(sized));
+  const list = new Writer(items.reduce((sum, item) => sum + 4 + item.length, 0));
+  for (const item of items) list.sized(item);
+  return list.finish();
 }
 
 /** Commits the steps of one compaction or prune, each only if the thread is still as it was scanned. */

@@ -13,35 +13,22 @@ export function u32(value: number): Buffer {
   return bytes;
 }
 
-/** Bytes after their length, as scripts take the items of a list. */
-export function sized(bytes: Buffer): Buffer[] {
-  return [u32(bytes.length), bytes];
-}
-
-export function pushVarint(bytes: number[], value: number): void {
-  let rest = value;
-  for (; rest > 127; rest >>>= 7) bytes.push((rest & 127) | 128);
-  bytes.push(rest);
-}
-
-export function pushU32(bytes: number[], value: number): void {
-  bytes.push((value >>> 24) & 255, (value >>> 16) & 255, (value >>> 8) & 255, value & 255);
-}
-
-const pool = Buffer.allocUnsafeSlow(1024);
+const pool = new Int32Array(256);
 let used = pool.length;
 
-/** Random bytes for nonces and tokens, which every write needs. The result is valid until the next call. */
-export function randomView(length: number): Buffer {
-  if (used + length > pool.length) {
+/** Every write needs a few, so they are drawn in bulk. */
+export function randomInt32(): number {
+  if (used === pool.length) {
     randomFillSync(pool);
     used = 0;
   }
-  return pool.subarray(used, (used += length));
+  return pool[used++];
 }
 
+const randomHex = (): string => (randomInt32() >>> 0).toString(16).padStart(8, "0");
+
 export function randomToken(): string {
-  return randomView(8).toString("hex");
+  return randomHex() + randomHex();
 }
 
 /** Reads fields off stored bytes. Running past the end is damage. */

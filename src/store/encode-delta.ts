@@ -13,6 +13,10 @@ export interface Encoded {
   readonly sources: readonly Stored[];
 }
 
+export function plainDelta({ patch, sources }: Delta<Stored>): Encoded {
+  return { piece: plainPiece(patch), patch, sources };
+}
+
 /** Encodes a delta of `node`. What goes through a custom serde is loaded back at once, to see what readers will get. */
 export async function encodeDelta(
   codec: Codec,
@@ -20,7 +24,7 @@ export async function encodeDelta(
   delta: Delta<Stored>,
   sealed = codec.sealed,
 ): Promise<Encoded> {
-  if (!sealed) return { piece: plainPiece(delta.patch), patch: delta.patch, sources: delta.sources };
+  if (!sealed) return plainDelta(delta);
   const attempt = async ({ patch: written, sources }: Delta<Stored>): Promise<Encoded> => {
     const piece = await codec.seal(written);
     const patch = await codec.open(piece);

@@ -2,7 +2,8 @@ import { crc32 } from "node:zlib";
 import type { Piece } from "../codec/codec.js";
 import { pack, unpack } from "../codec/wire.js";
 import { damaged } from "../errors.js";
-import { Cursor, pushU32, pushVarint } from "./bytes.js";
+import { Cursor } from "./bytes.js";
+import { Writer } from "./writer.js";
 
 /**
  * Names an entry. A seq alone repeats after a delete or a failover, so the digest, which covers the entry and through
@@ -24,16 +25,16 @@ export interface Entry extends Link {
 }
 
 /** Writes the seq as given; a negative one is a distance back from the seq of what holds the link. */
-export function pushLink(bytes: number[], { stream, seq, digest }: Link): void {
-  bytes.push(stream);
-  pushU32(bytes, seq);
-  pushU32(bytes, digest);
+export function writeLink(writer: Writer, { stream, seq, digest }: Link): void {
+  writer.byte(stream);
+  writer.int32(seq);
+  writer.int32(digest);
 }
 
 export function encodeLinks(links: Iterable<Link>): Buffer {
-  const bytes: number[] = [];
-  for (const link of links) pushLink(bytes, link);
-  return Buffer.from(bytes);
+  const writer = new Writer();
+  for (const link of links) writeLink(writer, link);
+  return writer.finish();
 }
 
 export function readLink(cursor: Cursor, ownSeq: number): Link {
@@ -47,12 +48,15 @@ export function readLink(cursor: Cursor, ownSeq: number): Link {
 
 /** An entry without its seq. One that stands in for another, in a snapshot or after a prune, keeps that one's digest. */
 export function encodeEntry(stream: number, links: readonly Link[], piece: Piece, digest?: number): Buffer {
-  const head = [0, 0, 0, 0, stream];
-  pushVarint(head, links.length);
-  for (const link of links) pushLink(head, link);
-  const bytes = Buffer.concat([Buffer.from(head), pack(piece)]);
-  bytes.writeInt32BE(digest ?? crc32(bytes.subarray(4)) | 0);
-  return bytes;
+  const payload = pack(piece);
+  const writer = new Writer(10 + 9 * links.length + payload.length);
+  writer.int32(0);
+  writer.byte(stream);
+  writer.varint(links.length);
+  for (const link of links) writeLink(writer, link);
+  writer.bytes(payload);
+  writer.setInt32(0, digest ?? writer.checksum(4));
+  return writer.finish();
 }
 
 /** Reads an entry of a segment, whose own hash has vouched for it. */

@@ -1,19 +1,21 @@
-import { type Codec, isSealed, plainPiece } from "../codec/codec.js";
+import { type Codec, isSealed } from "../codec/codec.js";
 import type { Catalog } from "../delta/catalog.js";
 import { nextDelta } from "../delta/chain.js";
 import { diff } from "../delta/diff.js";
+import type { Delta } from "../delta/draft.js";
 import { type Node, noteWritten, sizeOf } from "../delta/node.js";
-import { Op } from "../delta/patch.js";
+import { Op, wholePatch } from "../delta/patch.js";
 import { locate } from "../errors.js";
-import { NO_BYTES, sized, u32 } from "./bytes.js";
-import { type Encoded, encodeDelta } from "./encode-delta.js";
-import { encodeEntry, encodeLinks, type Link } from "./entry.js";
+import { NO_BYTES } from "./bytes.js";
+import { type Encoded, encodeDelta, plainDelta } from "./encode-delta.js";
+import { encodeEntry, type Link, writeLink } from "./entry.js";
 import { type Layout, LayoutDraft } from "./layout.js";
 import { encodeRecord } from "./record.js";
-import { type Cell, type CheckpointHeader, type StoredRecord, WHOLE_LINK, type WriteCell } from "./records.js";
+import { type Cell, type CheckpointHeader, type StoredRecord, WHOLE_LINK } from "./records.js";
 import { evaluate, type Evaluated } from "./resolve.js";
 import { type Address, encodeId, encodeNamespace } from "./slot-key.js";
 import type { Stored, ThreadCache } from "./thread-cache.js";
+import { Writer } from "./writer.js";
 
 export interface ChannelValue {
   readonly channel: string;
@@ -67,44 +69,68 @@ export class Plan {
     this.names = new LayoutDraft(this.base);
   }
 
-  async add(change: Change): Promise<void> {
-    const cells: Cell[] = [];
-    for (const value of change.values) {
-      try {
-        cells.push(this.smallCell(value) ?? (await this.cell(change, value)));
-      } catch (error) {
-        throw locate(error, { channel: value.channel });
+  /** Waits only for a custom serde. */
+  async add(changes: readonly Change[]): Promise<void> {
+    const { codec } = this;
+    for (const change of changes) {
+      const cells: Cell[] = [];
+      for (const value of change.values) {
+        const delta = this.deltaOf(change, value);
+        try {
+          cells.push(
+            this.cell(
+              change,
+              value,
+              codec.sealed ? await encodeDelta(codec, value.node, delta) : plainDelta(delta),
+              delta.size,
+            ),
+          );
+        } catch (error) {
+          throw locate(error, { channel: value.channel });
+        }
       }
-    }
-    if (change.kind === "checkpoint") {
-      const { piece: metadata } = await encodeDelta(
-        this.codec,
-        change.metadata,
-        diff(change.metadata, { sealed: this.codec.sealed }),
-      );
-      this.records.push([change, { kind: "checkpoint", ...change.header, metadata, cells }]);
-    } else {
-      const indexed = cells.map((cell, i): WriteCell => ({ ...cell, index: change.values[i].index }));
-      this.records.push([change, { kind: "writes", taskId: change.taskId, taskPath: change.taskPath, cells: indexed }]);
+      if (change.kind === "checkpoint") {
+        const whole = this.whole(change.metadata);
+        const { piece: metadata } = codec.sealed ? await encodeDelta(codec, change.metadata, whole) : plainDelta(whole);
+        const { parentId, callerId, v, ts, time, versions, seen, replayed } = change.header;
+        this.records.push([
+          change,
+          { kind: "checkpoint", parentId, callerId, v, ts, time, versions, seen, replayed, metadata, cells },
+        ]);
+      } else {
+        const indexed = cells.map(({ channel, links, piece }, i) => ({
+          channel,
+          links,
+          piece,
+          index: change.values[i].index,
+        }));
+        this.records.push([
+          change,
+          { kind: "writes", taskId: change.taskId, taskPath: change.taskPath, cells: indexed },
+        ]);
+      }
     }
   }
 
   finish(): { layout: Layout; batch: Buffer } {
-    const records = this.records.flatMap(([{ namespace, id }, record], i) => {
-      const parts = [encodeNamespace(namespace), encodeId(id)];
-      const place = (link: Link): Link => this.place(link as Stored, this.entries.length + i);
-      const bytes = encodeRecord(Buffer.concat(parts), record, this.names, place);
+    const batch = new Writer(this.entryBytes.reduce((sum, entry) => sum + entry.length, 1024));
+    batch.int32(this.entryBytes.length);
+    for (const entry of this.entryBytes) batch.sized(entry);
+    batch.int32(this.records.length);
+    this.records.forEach(([address, record], i) => {
+      const namespace = encodeNamespace(address.namespace);
+      const id = encodeId(address.id);
       const parentId = record.kind === "checkpoint" ? record.parentId : undefined;
       const needsParent = record.kind === "checkpoint" && parentId !== undefined && record.replayed.length > 0;
-      const flags = (record.kind === "checkpoint" ? IS_CHECKPOINT : 0) | (needsParent ? NEEDS_PARENT : 0);
-      const parent = parentId === undefined ? NO_BYTES : encodeId(parentId);
-      return [Buffer.of(flags), ...[...parts, parent, bytes].flatMap(sized)];
+      const place = (link: Link): Link => this.place(link as Stored, this.entries.length + i);
+      batch.byte((record.kind === "checkpoint" ? IS_CHECKPOINT : 0) | (needsParent ? NEEDS_PARENT : 0));
+      batch.sized(namespace);
+      batch.sized(id);
+      batch.sized(parentId === undefined ? NO_BYTES : encodeId(parentId));
+      batch.sized(encodeRecord(Buffer.concat([namespace, id]), record, this.names, place));
     });
-    const entries = [u32(this.entryBytes.length), ...this.entryBytes.flatMap(sized)];
-    return {
-      layout: this.names.finish(),
-      batch: Buffer.concat([...sized(encodeLinks(this.links)), ...entries, ...records]),
-    };
+    for (const link of this.links) writeLink(batch, link);
+    return { layout: this.names.finish(), batch: batch.finish() };
   }
 
   /** Makes sure that nothing links to this plan's entries. */
@@ -119,25 +145,26 @@ export class Plan {
     return target;
   }
 
-  private smallCell({ channel, node }: ChannelValue): Cell | undefined {
-    if (this.codec.sealed || isLarge(node)) return undefined;
-    return { channel, links: [], piece: plainPiece({ ops: 0, literals: [node] }) };
+  private whole(node: Node): Delta<Stored> {
+    return this.codec.sealed
+      ? diff(node, { sealed: true })
+      : { patch: wholePatch(node), sources: [], size: sizeOf(node) };
   }
 
-  private async cell({ kind, namespace }: Change, { channel, node }: ChannelValue): Promise<Cell> {
-    const { sealed } = this.codec;
-    const delta = isLarge(node)
-      ? nextDelta(node, this.catalog, { namespace, channel, sealed })
-      : diff<Stored>(node, { sealed });
-    const { ops } = delta.patch;
-    let stored = typeof ops !== "number" && ops[0] === Op.Take && ops.length === 2 ? delta.sources[0] : undefined;
-    if (!stored) {
-      const encoded = await encodeDelta(this.codec, node, delta);
-      // A write that only points at stored content is no base for anything, so it needs no entry.
-      const inline = !isLarge(node) || (kind === "writes" && delta.size < INLINE_BYTES);
-      if (inline) return { channel, links: encoded.sources, piece: encoded.piece };
-      stored = this.append(channel, node, encoded);
+  private deltaOf({ namespace }: Change, { channel, node }: ChannelValue): Delta<Stored> {
+    return isLarge(node)
+      ? nextDelta(node, this.catalog, { namespace, channel, sealed: this.codec.sealed })
+      : this.whole(node);
+  }
+
+  private cell({ kind, namespace }: Change, { channel, node }: ChannelValue, encoded: Encoded, size: number): Cell {
+    const { ops } = encoded.patch;
+    const isStored = typeof ops !== "number" && ops[0] === Op.Take && ops.length === 2;
+    // A write that only points at stored content is no base for anything, so it needs no entry.
+    if (!isStored && (!isLarge(node) || (kind === "writes" && size < INLINE_BYTES))) {
+      return { channel, links: encoded.sources, piece: encoded.piece };
     }
+    const stored = isStored ? encoded.sources[0] : this.append(channel, node, encoded);
     this.catalog.touch(stored);
     if (kind === "checkpoint") this.catalog.setLatest(namespace, channel, stored);
     return { channel, links: [stored], piece: WHOLE_LINK };

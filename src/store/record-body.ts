@@ -39,26 +39,33 @@ const idFromWire = (wire: Wire): string => (Buffer.isBuffer(wire) ? unpackUuid(w
 
 export function checkpointToWire(record: CheckpointRecord, layout: LayoutDraft): Wire {
   // A step gives the same version to many channels, so each is written once.
-  const table = new Map<number | string, number>();
-  const pairs = (versions: Versions): number[] =>
-    Object.entries(versions).flatMap(([name, version]) => {
-      if (!table.has(version)) table.set(version, table.size);
-      return [layout.name(name), table.get(version)!];
-    });
+  const table: Wire[] = [];
+  const positions = new Map<number | string, number>();
+  const pairs = (versions: Versions): number[] => {
+    const flat: number[] = [];
+    for (const name of Object.keys(versions)) {
+      const version = versions[name];
+      if (!positions.has(version)) positions.set(version, table.push(toWire(version)) - 1);
+      flat.push(layout.name(name), positions.get(version)!);
+    }
+    return flat;
+  };
   const versions = pairs(record.versions);
-  const seen = Object.entries(record.seen).flatMap(([node, channels]) => [layout.name(node), pairs(channels)]);
-  return [
+  const seen: Wire[] = [];
+  for (const node of Object.keys(record.seen)) seen.push(layout.name(node), pairs(record.seen[node]));
+  const body = [
     record.v,
     record.time,
     record.ts === new Date(record.time).toISOString() ? null : toWire(record.ts),
-    [...table.keys()].map(toWire),
+    table,
     versions,
     seen,
     record.replayed.map((name) => layout.name(name)),
     record.callerId === undefined ? null : idToWire(record.callerId),
     record.metadata,
-    ...record.cells.map(cellToWire),
   ];
+  for (const cell of record.cells) body.push(cellToWire(cell));
+  return body;
 }
 
 export function checkpointFromWire(
@@ -97,11 +104,9 @@ export function checkpointFromWire(
 
 export function writesToWire({ taskId, taskPath, cells }: WritesRecord, layout: LayoutDraft): Wire {
   const path = taskPath.startsWith(NODE_PATH) ? layout.name(taskPath.slice(NODE_PATH.length)) : toWire(taskPath);
-  return [
-    idToWire(taskId),
-    path,
-    ...cells.flatMap((cell) => [layout.name(cell.channel), cell.index, cellToWire(cell)]),
-  ];
+  const body = [idToWire(taskId), path];
+  for (const cell of cells) body.push(layout.name(cell.channel), cell.index, cellToWire(cell));
+  return body;
 }
 
 export function writesFromWire(wire: Wire, layout: Layout, take: TakeLinks): WritesRecord {

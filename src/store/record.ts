@@ -1,8 +1,8 @@
 import { crc32 } from "node:zlib";
 import { pack, unpack, type Wire } from "../codec/wire.js";
 import { damaged } from "../errors.js";
-import { Cursor, NO_BYTES, pushVarint, randomView } from "./bytes.js";
-import { type Link, pushLink, readLink } from "./entry.js";
+import { Cursor, NO_BYTES, randomInt32 } from "./bytes.js";
+import { type Link, readLink, writeLink } from "./entry.js";
 import type { Layout, LayoutDraft } from "./layout.js";
 import {
   checkpointFromWire,
@@ -14,6 +14,7 @@ import {
 } from "./record-body.js";
 import type { StoredRecord } from "./records.js";
 import { decodeId, encodeId } from "./slot-key.js";
+import { Writer } from "./writer.js";
 
 /**
  * A record is: stamp (4 bytes, given by Redis), length, checksum (4), nonce (4), kind (1), its links with their
@@ -33,30 +34,31 @@ export function encodeRecord(
   layout: LayoutDraft,
   place: (link: Link) => Link,
 ): Buffer {
-  const head = [...randomView(4), KINDS[record.kind]];
-  pushVarint(
-    head,
-    record.cells.reduce((count, cell) => count + cell.links.length, 0),
-  );
-  for (const cell of record.cells) {
-    for (const link of cell.links) {
-      pushLink(head, place(link));
-      pushVarint(head, layout.name(cell.channel));
+  const { cells } = record;
+  const writer = new Writer();
+  writer.int32(0);
+  writer.int32(randomInt32());
+  writer.byte(KINDS[record.kind]);
+  writer.varint(cells.reduce((count, cell) => count + cell.links.length, 0));
+  for (const { channel, links } of cells) {
+    for (const link of links) {
+      writeLink(writer, place(link));
+      writer.varint(layout.name(channel));
     }
   }
   if (record.kind === "checkpoint") {
     const parent = record.parentId === undefined ? NO_BYTES : encodeId(record.parentId);
-    pushVarint(head, parent.length);
-    for (const byte of parent) head.push(byte);
-    pushVarint(head, record.cells.length);
-    for (const cell of record.cells) pushVarint(head, layout.name(cell.channel));
+    writer.varint(parent.length);
+    writer.bytes(parent);
+    writer.varint(cells.length);
+    for (const { channel } of cells) writer.varint(layout.name(channel));
   }
-  const body = pack(bodyOf(record, layout));
-  const lead: number[] = [];
-  pushVarint(lead, 4 + head.length + body.length);
-  const bytes = Buffer.concat([Buffer.from([...lead, 0, 0, 0, 0, ...head]), body]);
-  bytes.writeUInt32BE(crc32(bytes.subarray(lead.length + 4), crc32(key)), lead.length);
-  return bytes;
+  writer.bytes(pack(bodyOf(record, layout)));
+  writer.setInt32(0, writer.checksum(4, crc32(key)));
+  const whole = new Writer(5 + writer.length);
+  whole.varint(writer.length);
+  whole.bytes(writer.finish());
+  return whole.finish();
 }
 
 /** A record as it stands in a slot, its checksum checked. */

@@ -1,4 +1,4 @@
-import { type Codec, isSealed, openPiece } from "../codec/codec.js";
+import { type Codec, isSealed, openPiece, type Piece } from "../codec/codec.js";
 import { ENTRY_WEIGHT, weightOf } from "../delta/chain.js";
 import { footprintOf, type Node } from "../delta/node.js";
 import { applyPatch, type Patch } from "../delta/patch.js";
@@ -32,26 +32,76 @@ export function evaluate(
   weight?: number,
 ): Evaluated {
   const effort = { copied: 0 };
-  const value = applyPatch(
-    patch,
-    sources.map((source) => source.value),
-    effort,
-  );
-  const ownWeight = ENTRY_WEIGHT + size + Math.floor(effort.copied / COPY_DISCOUNT);
+  const linked: Node[] = [];
+  let anySealed = sealed;
+  for (const source of sources) {
+    linked.push(source.value);
+    anySealed ||= source.sealed;
+  }
+  const ownWeight = ENTRY_WEIGHT + size;
+  const value = applyPatch(patch, linked, effort);
+  const copying = Math.floor(effort.copied / COPY_DISCOUNT);
   const stored: Stored = {
     stream: link.stream,
     seq: link.seq,
     digest: link.digest,
     value,
-    ownWeight,
-    weight: weight ?? weightOf(ownWeight, sources),
-    sealed: sealed || sources.some((source) => source.sealed),
+    ownWeight: ownWeight + copying,
+    weight: weight ?? weightOf(ownWeight + copying, sources),
+    sealed: anySealed,
     era: -1,
     gone: false,
   };
   let bytes = effort.copied;
   for (const literal of patch.literals) bytes += footprintOf(literal);
   return { stored, bytes, copied: effort.copied };
+}
+
+/** One link on its way to a value. */
+interface Step {
+  readonly digest: number;
+  /** Absent when the cache has the value. */
+  readonly entry: Entry | undefined;
+  readonly sources: Step[];
+  stored: Stored | undefined;
+  /** How many entries and roots still need the value. */
+  uses: number;
+  bulky: boolean;
+}
+
+/** The steps for `roots`, and those with an entry in the order to take them; or the first link that is not to be had. */
+function planSteps(
+  roots: readonly Link[],
+  find: FindEntry,
+  cache: ThreadCache,
+): { roots: Step[]; order: Step[] } | Link {
+  const steps = new Map<number, Step>();
+  const order: Step[] = [];
+  const stepFor = (link: Link): Step | undefined => {
+    let step = steps.get(link.seq);
+    if (!step) {
+      const cached = cache.values.get(link.seq);
+      const stored = cached?.digest === link.digest ? cached : undefined;
+      const entry = stored ? undefined : find(link);
+      if (!stored && !entry) return undefined;
+      steps.set(link.seq, (step = { digest: link.digest, entry, sources: [], stored, uses: 0, bulky: false }));
+      if (entry) order.push(step);
+    }
+    step.uses++;
+    return step.digest === link.digest ? step : undefined;
+  };
+  const rootSteps: Step[] = [];
+  const follow = (links: readonly Link[], into: Step[]): Link | undefined => {
+    for (const link of links) {
+      const step = stepFor(link);
+      if (!step) return link;
+      into.push(step);
+    }
+    return undefined;
+  };
+  let missing = follow(roots, rootSteps);
+  for (let i = 0; !missing && i < order.length; i++) missing = follow(order[i].entry!.links, order[i].sources);
+  return missing ?? { roots: rootSteps, order: order.toReversed().toSorted((a, b) => a.entry!.seq - b.entry!.seq) };
 }
 
 /**
@@ -64,47 +114,34 @@ export async function resolve(
   cache: ThreadCache,
   codec: Codec,
 ): Promise<Resolved | Link> {
-  const resolved = new Map<number, Stored>();
-  const needed = new Map<number, Entry>();
-  const lastUse = new Map<number, number>(roots.map((link) => [link.seq, Infinity]));
-  const waiting = [...roots];
-  for (let link = waiting.pop(); link; link = waiting.pop()) {
-    const known = needed.get(link.seq) ?? cache.values.get(link.seq);
-    if (known?.digest === link.digest) {
-      if ("value" in known) resolved.set(link.seq, known);
-      continue;
-    }
-    const entry = needed.has(link.seq) ? undefined : find(link);
-    if (!entry) return link;
-    needed.set(link.seq, entry);
-    for (const source of entry.links) {
-      waiting.push(source);
-      if ((lastUse.get(source.seq) ?? 0) < entry.seq) lastUse.set(source.seq, entry.seq);
-    }
-  }
-
+  const plan = planSteps(roots, find, cache);
+  if (!("order" in plan)) return plan;
   const { values } = cache;
-  const bulky = new Set<number>();
-  for (const seq of Int32Array.from(needed.keys()).toSorted()) {
-    const entry = needed.get(seq)!;
-    const piece = pieceOf(entry);
-    const sealed = isSealed(piece);
-    const patch = sealed ? await codec.open(piece) : openPiece(piece);
-    const sources = entry.links.map((link) => resolved.get(link.seq)!);
-    const { stored, bytes, copied } = evaluate(entry, entry.bytes.length, patch, sources, sealed, entry.weight);
-    resolved.set(seq, stored);
-    const passing = copied > BULKY && lastUse.get(seq) !== Infinity;
-    if (passing) bulky.add(seq);
+  const wanted = new Set(plan.roots);
+  const take = (step: Step, piece: Piece, patch: Patch): void => {
+    const entry = step.entry!;
+    const sources = step.sources.map((source) => source.stored!);
+    const { stored, bytes, copied } = evaluate(
+      entry,
+      entry.bytes.length,
+      patch,
+      sources,
+      isSealed(piece),
+      entry.weight,
+    );
+    step.stored = stored;
+    step.bulky = copied > BULKY && !wanted.has(step);
+    for (const source of step.sources) if (--source.uses === 0 && source.bulky) source.stored = undefined;
     // The cache may have started afresh while a serde was at work.
-    if (cache.values === values) {
-      if (passing) cache.charge(bytes - copied);
-      else cache.keep(stored, bytes, patch);
-    }
-    if (bulky.size === 0) continue;
-    for (const link of entry.links)
-      if (lastUse.get(link.seq) === seq && bulky.delete(link.seq)) resolved.delete(link.seq);
+    if (cache.values !== values) return;
+    if (step.bulky) cache.charge(bytes - copied);
+    else cache.keep(stored, bytes, patch);
+  };
+  for (const step of plan.order) {
+    const piece = pieceOf(step.entry!);
+    take(step, piece, isSealed(piece) ? await codec.open(piece) : openPiece(piece));
   }
-  return resolved;
+  return new Map(plan.roots.map(({ stored }) => [stored!.seq, stored!]));
 }
 
 export function isResolved(result: Resolved | Link): result is Resolved {
@@ -112,7 +149,9 @@ export function isResolved(result: Resolved | Link): result is Resolved {
 }
 
 export function linksOf(cells: readonly Cell[]): Link[] {
-  return cells.flatMap((cell) => cell.links);
+  const links: Link[] = [];
+  for (const cell of cells) for (const link of cell.links) links.push(link);
+  return links;
 }
 
 /** The value of each cell, given those of their links. */

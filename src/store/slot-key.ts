@@ -4,10 +4,20 @@ import { Cursor } from "./bytes.js";
 const UUID = /^[0-9a-f]{8}-[0-9a-f]{4}-[0-9a-f]{4}-[0-9a-f]{4}-[0-9a-f]{12}$/;
 const TEMPLATE = "xxxxxxxx-xxxx-xxxx-xxxx-xxxxxxxxxxxx";
 const HEX = "0123456789abcdef";
+const ROOT = Buffer.from('""');
 const [BEFORE, EXACT, AFTER] = [0, 1, 2];
 
-export function packUuid(text: string): Buffer | undefined {
-  return UUID.test(text) ? Buffer.from(text.replaceAll("-", ""), "hex") : undefined;
+const digitAt = (text: string, i: number): number => (text.charCodeAt(i) & 15) + (text.charCodeAt(i) > 57 ? 9 : 0);
+
+/** The 16 bytes of a UUID, with `room` for more. Every write packs several, and Buffer's own hex is slow to start. */
+export function packUuid(text: string, room = 0): Buffer | undefined {
+  if (!UUID.test(text)) return undefined;
+  const bytes = Buffer.allocUnsafe(16 + room);
+  for (let at = 0, i = 0; at < 16; at++, i += 2) {
+    if (text.charCodeAt(i) === 45) i++;
+    bytes[at] = (digitAt(text, i) << 4) | digitAt(text, i + 1);
+  }
+  return bytes;
 }
 
 export function unpackUuid(bytes: Buffer): string {
@@ -33,7 +43,11 @@ function neighbour(id: string): [hex: string, side: number] {
  * UUIDs and take 17 bytes. Any other id follows its nearest UUID, spelled out.
  */
 export function encodeId(id: string): Buffer {
-  if (UUID.test(id)) return Buffer.from(`${id.replaceAll("-", "")}0${EXACT}`, "hex");
+  const uuid = packUuid(id, 1);
+  if (uuid) {
+    uuid[16] = EXACT;
+    return uuid;
+  }
   const [hex, side] = neighbour(id);
   const units = id.split("").map((char) => `01${char.charCodeAt(0).toString(16).padStart(4, "0")}`);
   return Buffer.from(`${hex}0${side}${units.join("")}00`, "hex");
@@ -53,12 +67,13 @@ export function decodeId(bytes: Buffer): string {
 
 /** JSON keeps lone surrogates, and its closing quote keeps one namespace from being the start of another. */
 export function encodeNamespace(namespace: string): Buffer {
-  return Buffer.from(JSON.stringify(namespace));
+  return namespace === "" ? ROOT : Buffer.from(JSON.stringify(namespace));
 }
 
 export function readNamespace(cursor: Cursor): string {
   const start = cursor.skip(1);
   for (let byte = cursor.byte(); byte !== 0x22; byte = cursor.byte()) if (byte === 0x5c) cursor.skip(1);
+  if (cursor.at - start === ROOT.length && cursor.bytes[start] === 0x22) return "";
   try {
     return JSON.parse(cursor.bytes.toString("utf8", start, cursor.at)) as string;
   } catch (error) {

@@ -88,9 +88,9 @@ export class Thread {
     this.renews = store.settings.refreshOnRead;
   }
 
-  async send(script: ScriptName, streams: number, args: readonly Argument[], replicate = false): Promise<Reply> {
+  send(script: ScriptName, streams: number, args: readonly Argument[], replicate = false): Promise<Reply> {
     const call = { script, keys: this.keys.all(streams), args, replicate };
-    return (await this.store.connection.run(this.operation, call)) as Reply;
+    return this.store.connection.run(this.operation, call) as Promise<Reply>;
   }
 
   /**

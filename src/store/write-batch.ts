@@ -48,9 +48,8 @@ function accept(thread: Thread, plan: Plan, reply: Reply, layout: Layout): Threa
   return state;
 }
 
-async function send(thread: Thread, plan: Plan, lockToken: string): Promise<[Reply, Layout]> {
+function send(thread: Thread, plan: Plan, layout: Layout, batch: Buffer, lockToken: string): Promise<Reply> {
   const { cache, store } = thread;
-  const { layout, batch } = plan.finish();
   const trusted = [...plan.links].every((link) => link.era === cache.era) ? cache.state?.stamp : undefined;
   const args = [
     plan.base?.tag ?? "",
@@ -62,7 +61,7 @@ async function send(thread: Thread, plan: Plan, lockToken: string): Promise<[Rep
     layout.tag,
     batch,
   ];
-  return [await thread.send("write", layout.streams.length, args, true), layout];
+  return thread.send("write", layout.streams.length, args, true);
 }
 
 /** Stores changes atomically, in one round trip unless Redis no longer has what this process remembers. */
@@ -73,8 +72,9 @@ export async function writeBatch(thread: Thread, changes: readonly Change[], loc
     const plan = new Plan(thread.cache, thread.store.codec);
     let accepted = false;
     try {
-      for (const change of changes) await plan.add(change);
-      const [reply, layout] = await send(thread, plan, lockToken);
+      await plan.add(changes);
+      const { layout, batch } = plan.finish();
+      const reply = await send(thread, plan, layout, batch, lockToken);
       const status = statusOf(reply);
       accepted = status === "ok";
       if (accepted) return accept(thread, plan, reply, layout);
