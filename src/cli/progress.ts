@@ -1,4 +1,5 @@
 import { SingleBar } from "cli-progress";
+import { plural } from "./format.js";
 
 const QUIET_MS = 500;
 const LOG_EVERY_MS = 10_000;
@@ -16,8 +17,8 @@ class Progress {
     this.bar = new SingleBar({
       format: (_, { value, total }, { known }: { known: boolean }) =>
         known
-          ? `${label}: ${value} of ${total} threads (${Math.floor((100 * value) / total)}%)`
-          : `${label}: ${value} threads`,
+          ? `${label}: ${value} of ${plural(total, "thread")} (${Math.floor((100 * value) / total)}%)`
+          : `${label}: ${plural(value, "thread")}`,
       noTTYOutput: true,
       notTTYSchedule: LOG_EVERY_MS,
       clearOnComplete: process.stderr.isTTY,

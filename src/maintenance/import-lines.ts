@@ -19,7 +19,7 @@ async function* textLines(input: AsyncIterable<Uint8Array>): AsyncGenerator<[num
   let [number, rest] = [1, ""];
   for await (const chunk of input) {
     // A CR at the end of a chunk may be half of a CRLF.
-    const lines = (rest + decoder.decode(chunk, { stream: true })).split(/\r*\n|\r(?!\r*$)/);
+    const lines = (rest + decoder.decode(chunk, { stream: true })).split(/\r?\n|\r(?!$)/);
     rest = lines.pop()!;
     for (const text of lines) yield [number++, text];
     if (rest.length > MAX_LINE_LENGTH) throw badExport(number, "it is over 4 MiB long, which no line of an export is.");

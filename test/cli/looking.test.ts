@@ -4,9 +4,9 @@ import { approvalsGraph, chat } from "../integration/graphs.js";
 import { encryptingSerde } from "../support/encrypting-serde.js";
 import { putLine, putValues, threadConfig } from "../support/scripted-thread.js";
 import { textOf } from "../support/seeded-random.js";
-import { useCommand } from "./command.js";
+import { SERDE_MODULE, useCommand } from "./command.js";
 
-const { store, run } = useCommand();
+const { store, run, file } = useCommand();
 const idOf = (config) => config.configurable.checkpoint_id;
 const key = (id, name) => `${store.prefix}:{${id}}:${name}`;
 
@@ -106,6 +106,16 @@ describe("history", () => {
 });
 
 describe("verify", () => {
+  it("does not call a thread damaged for want of the right serde", async () => {
+    await chat(store.saver({ serde: encryptingSerde() }), 0, 1);
+    expect(await run("verify")).toMatchObject({
+      code: 0,
+      out: expect.stringContaining("only its checksums and links"),
+    });
+    const { code, lines } = await run("verify", "--config", file("other.mjs", SERDE_MODULE));
+    expect([code, lines[0]]).toEqual([1, "t: UNREADABLE with this serde"]);
+  });
+
   it("checks all threads or those named, and names the last good checkpoint", async () => {
     await chat(store.saver(), 0, 1, threadConfig("sound"));
     const configs = await putLine(store.saver(), threadConfig("hurt"), 3, (step) => ({ note: textOf(step) }));
@@ -113,7 +123,7 @@ describe("verify", () => {
     await store.redis.client.xdel(key("hurt", "stream:0"), last);
 
     const all = await run("verify");
-    expect(all).toMatchObject({ code: 1, err: "1 thread ok, 1 damaged.\n" });
+    expect(all).toMatchObject({ code: 1, err: "1 thread ok, 1 not.\n" });
     expect(all.lines).toEqual([
       "hurt: DAMAGED, 1 of 3 checkpoints unreadable",
       expect.stringContaining("is missing"),

@@ -4,8 +4,9 @@ import { EXIT, inOurWords, willExitWith } from "../failure.js";
 import { name, plural } from "../format.js";
 import type { Session } from "../session.js";
 
-function verdict({ ok, checkpoints, damagedCheckpoints }: VerifyResult): string {
+function verdict({ ok, checkpoints, damagedCheckpoints, problems }: VerifyResult): string {
   if (ok) return `ok, ${plural(checkpoints, "checkpoint")}`;
+  if (problems.every((problem) => problem.startsWith("The serde"))) return "UNREADABLE with this serde";
   return damagedCheckpoints > 0 ? `DAMAGED, ${damagedCheckpoints} of ${checkpoints} checkpoints unreadable` : "DAMAGED";
 }
 
@@ -23,5 +24,5 @@ export async function run(session: Session, [named]: [string[]]): Promise<void> 
     }
     await report(session, threadId, { ...result, lastGoodCheckpointId: id ?? null }, verdict(result), details);
   });
-  sumUp(session, sound + damaged, failed, `${plural(sound, "thread")} ok, ${damaged} damaged`);
+  sumUp(session, sound + damaged, failed, `${plural(sound, "thread")} ok, ${damaged} not`);
 }
