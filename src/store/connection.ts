@@ -5,7 +5,7 @@ import { sha1 } from "./bytes.js";
 import type { Operation } from "./operation.js";
 import { lastingError, outageOf, reasonOf, withoutCommand } from "./redis-errors.js";
 import { Replication, TracedCommand } from "./replication.js";
-import { type Attempt, scanCluster, scanNode } from "./scan.js";
+import { type Attempt, scanCluster, scanServer } from "./scan.js";
 import { SCRIPTS } from "./scripts.generated.js";
 
 export type Client = Redis | Cluster;
@@ -90,7 +90,7 @@ export class Connection {
     const attempt: Attempt = (call) => this.attempt(operation, call);
     const pages = client.isCluster
       ? scanCluster(client as Cluster, pattern, attempt)
-      : scanNode(client as Redis, pattern, attempt);
+      : scanServer(client as Redis, pattern, attempt);
     for await (const keys of pages) {
       operation.count(pattern, keys);
       yield keys.map((key) => key.slice(keyPrefix.length));

@@ -25,6 +25,11 @@ export function withoutCommand(error: unknown): unknown {
   return error;
 }
 
+export function oneNodeOfCluster(cause?: unknown): RedisDeltaError {
+  const next = "Connect with the cluster option, or pass an ioredis Cluster.";
+  return new RedisDeltaError("CONNECTION_FAILED", `The server is one node of a Redis Cluster. ${next}`, { cause });
+}
+
 /** The error to reject with, or nothing when trying again may help. */
 export function lastingError(error: unknown, isCluster = false): RedisDeltaError | undefined {
   if (isError(error)) return error;
@@ -35,10 +40,7 @@ export function lastingError(error: unknown, isCluster = false): RedisDeltaError
     return new RedisDeltaError("ACCESS_DENIED", `Redis refused access: ${text.replace(/\.$/, "")}. ${next}`, details);
   }
   if (!(error instanceof Error) || error.name !== "ReplyError") return undefined;
-  if (!isCluster && text.startsWith("MOVED ")) {
-    const next = "Connect with the cluster option, or pass an ioredis Cluster.";
-    return new RedisDeltaError("CONNECTION_FAILED", `The server is one node of a Redis Cluster. ${next}`, details);
-  }
+  if (!isCluster && text.startsWith("MOVED ")) return oneNodeOfCluster(error);
   if (PASSING_CODE.test(text) || PASSING_TEXT.test(text)) return undefined;
   if (FULL.test(text)) {
     const next = "Raise maxmemory, or free space with prune() or deleteThread().";

@@ -1,4 +1,5 @@
 import type { Cluster, Redis } from "ioredis";
+import { oneNodeOfCluster } from "./redis-errors.js";
 
 /** Makes one call to Redis within the time limit, trying again while that may help. */
 export type Attempt = <Result>(call: () => Promise<Result>) => Promise<Result>;
@@ -7,7 +8,7 @@ const SLOTS = 16384;
 const SCAN_COUNT = 1000;
 
 /** The keys of one server that match. Ends early when a Cluster has dropped the node. */
-export async function* scanNode(node: Redis, pattern: string, attempt: Attempt): AsyncGenerator<string[]> {
+async function* scanNode(node: Redis, pattern: string, attempt: Attempt): AsyncGenerator<string[]> {
   let cursor = "0";
   let socket: unknown;
   for (;;) {
@@ -36,6 +37,24 @@ async function settledSlots(node: Redis): Promise<Set<number>> {
     if (range.includes("->-")) slots.delete(parseInt(range.slice(1)));
   }
   return slots;
+}
+
+/** A server that will not say is taken to be whole, as is a Cluster of one shard or behind a proxy. */
+async function isOneShard(server: Redis): Promise<boolean> {
+  try {
+    if (!(await server.info("cluster")).includes("cluster_enabled:1")) return false;
+    const { size } = await settledSlots(server);
+    return size > 0 && size < SLOTS;
+  } catch (error) {
+    if ((error as Error).name === "ReplyError") return false;
+    throw error;
+  }
+}
+
+/** The keys of a server that match. `SCAN` draws no redirection, so a shard would pass its part off as the whole. */
+export async function* scanServer(server: Redis, pattern: string, attempt: Attempt): AsyncGenerator<string[]> {
+  if (await attempt(() => isOneShard(server))) throw oneNodeOfCluster();
+  yield* scanNode(server, pattern, attempt);
 }
 
 /** A primary that holds some of the slots `left`, and which those are. */

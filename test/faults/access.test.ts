@@ -2,6 +2,7 @@ import { inspect } from "node:util";
 import { Redis } from "ioredis";
 import { describe, expect, it, onTestFinished } from "vitest";
 import { SCRIPTS } from "../../src/store/scripts.generated.js";
+import { collect } from "../support/collect.js";
 import { startCluster } from "../support/redis-cluster.js";
 import { startNode } from "../support/redis-node.js";
 import { startSentinel } from "../support/redis-sentinel.js";
@@ -128,6 +129,7 @@ describe("a connection that cannot be made is named, without its password", () =
     const { owner } = await cluster.placeOf("t");
     const saver = await open(cluster.nodes.find((node) => node !== owner));
     await expectNamed(readValues(saver, threadConfig()), "CONNECTION_FAILED", "cluster option");
+    await expectNamed(collect(saver.listThreads()), "CONNECTION_FAILED", "cluster option");
   });
 
   it("but a Sentinel that never answers is passed over", async () => {

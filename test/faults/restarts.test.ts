@@ -71,8 +71,10 @@ it("lists every thread when the server restarts between two pages", async () => 
   const server = await forTest(startNode({ args: ["--appendonly", "yes", "--appendfsync", "always"] }));
   const saver = await open(server);
   await server.admin.mset(names(10_000, "other").flatMap((key) => [key, ""]));
-  await Promise.all(names(60).map((id) => putValues(saver, threadConfig(id), { n: 1 })));
+  await Promise.all(names(200).map((id) => putValues(saver, threadConfig(id), { n: 1 })));
   const listed = [];
-  for await (const { threadId } of saver.listThreads()) if (listed.push(threadId) === 30) await server.restart();
-  expect(listed.toSorted()).toEqual(names(60).toSorted());
+  for await (const { config } of saver.list({})) {
+    if (listed.push(config.configurable.thread_id) === 150) await server.restart();
+  }
+  expect(listed.toSorted()).toEqual(names(200).toSorted());
 });
