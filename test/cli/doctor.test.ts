@@ -52,7 +52,7 @@ describe("doctor", async () => {
 
   it("says what to change on a cache, and sees jobs that no worker takes", async () => {
     const server = await serverWith(["--maxmemory", "100mb", "--maxmemory-policy", "allkeys-lru"]);
-    const queue = await createCompactionQueue({ url: server.url });
+    const queue = createCompactionQueue({ url: server.url });
     await queue.enqueue("t");
     await queue.close();
     expect(await doctor(server.url)).toMatchObject({

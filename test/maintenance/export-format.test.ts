@@ -43,7 +43,7 @@ describe("an export", () => {
   it("spreads a large value over short ASCII lines, compacted or not", async () => {
     const [saver, id, file] = [store.saver(), "漢\u202e\ud800\n", new Uint8Array(randomBytes(300_000))];
     await putValues(saver, threadConfig(id), { file });
-    for (const upkeep of [() => {}, () => saver.compact(id)]) {
+    for (const upkeep of [async () => {}, () => saver.compact(id)]) {
       await upkeep();
       const [text, target] = [await exportText(saver, [id]), store.redis.saver()];
       expect(linesOf(text).filter((line) => !/^[ -~]{1,65700}$/.test(line))).toEqual([]);
