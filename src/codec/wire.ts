@@ -18,6 +18,10 @@ const COMMON_KEYS = [
 ];
 const KEY_NUMBERS = new Map<Node, number>(COMMON_KEYS.map((key, i) => [key, i]));
 
+/** What most messages hold at each position after their id. A message lists only its other items, then a mask of these. */
+const USUAL_FROM = 3;
+const USUAL_ITEMS: Node[] = [EMPTY_RECORD, EMPTY_RECORD, undefined, EMPTY_LIST, EMPTY_LIST];
+
 const packr = new Packr({ useRecords: false });
 
 /** The result is a view of a shared buffer: copy it before keeping it. */
@@ -40,6 +44,7 @@ export function toWire(node: Node): Wire {
   if (node === undefined) return [Kind.Undefined];
   if (typeof node !== "object" || node === null) return Object.is(node, -0) ? [Kind.NegativeZero] : node;
   if (node instanceof Blob) return [toWire(node.type), node.bytes, node.kind];
+  if (node.kind >= Kind.FirstMessage) return messageToWire(node);
   const wire: Wire[] = [];
   for (let i = 0; i < node.length; i++) {
     const item = node.items[i];
@@ -47,6 +52,32 @@ export function toWire(node: Node): Wire {
   }
   wire.push(node.kind);
   return wire;
+}
+
+function messageToWire({ kind, items, length }: Branch): Wire {
+  const wire: Wire[] = [];
+  let mask = 0;
+  for (let i = 0; i < length; i++) {
+    const usual = i - USUAL_FROM;
+    if (usual >= 0 && usual < USUAL_ITEMS.length && items[i] === USUAL_ITEMS[usual]) mask |= 1 << usual;
+    else wire.push(toWire(items[i]));
+  }
+  wire.push(mask, kind);
+  return wire;
+}
+
+function messageFromWire(kind: number, wire: Wire[]): Branch {
+  const listed = wire.length - 2;
+  const mask = (wire[listed] as number) & ((1 << USUAL_ITEMS.length) - 1);
+  let length = Math.max(listed, 0);
+  for (let rest = mask; rest > 0; rest >>= 1) length += rest & 1;
+  // oxlint-disable-next-line unicorn/no-new-array -- pushing would reserve twice the room, for every message cached
+  const items = new Array<Node>(length);
+  for (let i = 0, next = 0; i < length; i++) {
+    const usual = i - USUAL_FROM;
+    items[i] = usual >= 0 && (mask >> usual) & 1 ? USUAL_ITEMS[usual] : fromWire(wire[next++]);
+  }
+  return new Branch(kind, items);
 }
 
 function leaf(kind: number, wire: Wire[]): Node {
@@ -62,7 +93,8 @@ export function fromWire(wire: Wire): Node {
   if (typeof wire !== "object" || wire === null) return wire as Node;
   const kind: unknown = Array.isArray(wire) ? wire[wire.length - 1] : undefined;
   if (typeof kind !== "number") throw damaged("a payload holds a value of no known kind");
-  if (kind >= Kind.Binary && kind < Kind.FirstMessage) return leaf(kind, wire as Wire[]);
+  if (kind >= Kind.FirstMessage) return messageFromWire(kind, wire as Wire[]);
+  if (kind >= Kind.Binary) return leaf(kind, wire as Wire[]);
   if ((wire as Wire[]).length === 1 && kind <= Kind.Record) return kind === Kind.List ? EMPTY_LIST : EMPTY_RECORD;
   const items = (wire as Wire[]).slice(0, -1);
   for (let i = 0; i < items.length; i++) {

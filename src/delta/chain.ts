@@ -1,7 +1,7 @@
 import type { Catalog, Source } from "./catalog.js";
 import { diff, type Known } from "./diff.js";
 import type { Delta } from "./draft.js";
-import { type Node, sizeOf } from "./node.js";
+import { Branch, Kind, type Node, same, sizeOf } from "./node.js";
 import { type Place, placeOf } from "./place.js";
 
 /** A stored value with the cost of reading it. */
@@ -10,27 +10,53 @@ export interface Version extends Source {
   readonly ownWeight: number;
   /** The cost of its entry and of those it depends on. */
   readonly weight: number;
+  /** The earlier version that its chain's next roll-up builds on; none when that is the version itself. */
+  anchor: this | undefined;
+  /** How many more entries its chain takes before that roll-up. */
+  room: number;
 }
 
 /** Fetching an entry costs about as much as this many more bytes. */
 export const ENTRY_WEIGHT = 48;
-const SLACK = 4096;
+const SLACK_BYTES = 4096;
+/** A chain shorter than this reads quickly enough as it is, and holds each message once. */
+export const FIRST_ROOM = 256;
+export const ROOM = 64;
+/** Content this large is quicker to fetch from its own entry than to inflate, so a roll-up only points at it. */
+const NEVER_COPIED = 4096;
+
+/** The source whose chain costs the most. */
+export function trunkOf<V extends Version>(sources: readonly V[]): V | undefined {
+  let trunk: V | undefined;
+  for (const source of sources)
+    if (!trunk || source.weight - source.ownWeight > trunk.weight - trunk.ownWeight) trunk = source;
+  return trunk;
+}
 
 /** Chains mostly overlap, so the heaviest is counted whole and of the others only the entries linked to. */
 export function weightOf(ownWeight: number, sources: readonly Version[]): number {
-  let own = ownWeight;
-  let behind = 0;
-  for (const source of sources) {
-    own += source.ownWeight;
-    behind = Math.max(behind, source.weight - source.ownWeight);
-  }
-  return own + behind;
+  const trunk = trunkOf(sources);
+  let weight = ownWeight + (trunk ? trunk.weight - trunk.ownWeight : 0);
+  for (const source of sources) weight += source.ownWeight;
+  return weight;
 }
 
 export interface Whereabouts {
   readonly namespace: string;
   readonly channel: string;
   readonly sealed: boolean;
+}
+
+function isBounded(delta: Delta<Version>, value: Node, factor: number): boolean {
+  return weightOf(0, delta.sources) <= factor * sizeOf(value) + SLACK_BYTES;
+}
+
+/** Finds content of `minSize` or more that has an entry nearly to itself. */
+function loneContent<V extends Version>(catalog: Catalog<V>, minSize: number): (node: Node) => Place<V> | undefined {
+  return (node) => {
+    const place = sizeOf(node) >= minSize ? catalog.exact(node) : undefined;
+    return place && place.source.weight <= 1.5 * sizeOf(node) + 256 ? place : undefined;
+  };
 }
 
 /**
@@ -41,26 +67,47 @@ export interface Whereabouts {
 export function nextDelta<V extends Version>(value: Node, catalog: Catalog<V>, where: Whereabouts): Delta<V> {
   const { sealed } = where;
   const latest = catalog.latestOf(where.namespace, where.channel);
-  let similar: Place<V>[] | undefined;
   // Messages are put together from parts only where the serde is seen to give messages back.
   const wholeMessages = sealed && !catalog.holdsMessages();
-  const attempt = (known: Known<V>): Delta<V> | undefined => {
-    const delta = diff(value, { ...known, sealed, wholeMessages });
-    // A value that only borrows another channel's chain leaves ending it to that channel.
-    const factor = latest && delta.sources.includes(latest) ? 2 : 4;
-    return weightOf(0, delta.sources) <= factor * sizeOf(value) + SLACK ? delta : undefined;
+  let similar: Place<V>[] | undefined;
+  const known: Known<V> = {
+    base: latest && placeOf(latest),
+    exact: (node) => catalog.exact(node),
+    similar: () => (similar ??= catalog.similar(where.namespace)),
+    sealed,
+    wholeMessages,
   };
-  const light = (node: Node): Place<V> | undefined => {
-    const place = catalog.exact(node);
-    return place && place.source.weight <= 1.5 * sizeOf(node) + 256 ? place : undefined;
-  };
-  return (
-    attempt({
-      base: latest && placeOf(latest),
-      exact: (node) => catalog.exact(node),
-      similar: () => (similar ??= catalog.similar(where.namespace)),
-    }) ??
-    attempt({ exact: light }) ??
-    diff(value, { sealed })
-  );
+  const delta = diff(value, known);
+  // A value that only borrows another channel's chain leaves ending it to that channel.
+  if (isBounded(delta, value, latest && delta.sources.includes(latest) ? 2 : 4)) return delta;
+  const fresh = diff(value, { exact: loneContent(catalog, 0), sealed, wholeMessages });
+  return isBounded(fresh, value, 4) ? fresh : diff(value, { sealed });
+}
+
+/**
+ * A cold read pays for each entry far more than for its bytes. So when `delta` would continue a long chain, this gives a
+ * roll-up to store instead: a patch against the last roll-up that repeats the small content added since.
+ */
+export function rollUp<V extends Version>(
+  value: Node,
+  delta: Delta<V>,
+  catalog: Catalog<V>,
+  where: Whereabouts,
+): Delta<V> | undefined {
+  const trunk = trunkOf(delta.sources);
+  // Ciphertext does not compress, and a serde's own work outweighs fetching entries.
+  if (!trunk || trunk.room >= delta.sources.length || where.sealed) return undefined;
+  // A DiffChannel is rolled up at its snapshots, which would otherwise repeat its writes a second time.
+  if (
+    value instanceof Branch &&
+    value.kind === Kind.Chain &&
+    trunk.value instanceof Branch &&
+    value.length > trunk.value.length
+  )
+    return undefined;
+  const latest = catalog.latestOf(where.namespace, where.channel);
+  if (!latest || !delta.sources.includes(latest) || same(value, latest.value)) return undefined;
+  const exact = loneContent(catalog, NEVER_COPIED);
+  const rolled = diff(value, { base: placeOf(trunk.anchor ?? trunk), exact });
+  return isBounded(rolled, value, 2) ? rolled : diff(value, { exact });
 }

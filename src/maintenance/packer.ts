@@ -13,8 +13,8 @@ import type { Slot } from "../store/slot.js";
 import { byteCount, groupBy, lastStamp } from "./contents.js";
 
 /** Large enough to compress well; small enough that committing one, or reading one for a single checkpoint, is quick. */
-const SEGMENT_BYTES = 256 * 1024;
-const SEGMENT_SLOTS = 300;
+const SEGMENT_BYTES = 384 * 1024;
+const SEGMENT_SLOTS = 450;
 
 /** What goes into one segment. */
 export interface Batch {

@@ -5,7 +5,7 @@ import { Blob, Branch, Kind, type Node, same } from "../delta/node.js";
 import { isError } from "../errors.js";
 import { u32 } from "../store/bytes.js";
 import { encodeDelta } from "../store/encode-delta.js";
-import { encodeEntry, type Entry, parseEntry } from "../store/entry.js";
+import { encodeEntry, encodePayload, type Entry, parseEntry } from "../store/entry.js";
 import type { Layout } from "../store/layout.js";
 import { evaluate } from "../store/resolve.js";
 import type { Stored } from "../store/thread-cache.js";
@@ -37,8 +37,14 @@ export async function refold(values: Iterable<Stored>, layout: Layout, codec: Co
       nextDelta(old.value, catalog, where),
       old.sealed,
     );
-    const bytes = Buffer.concat([u32(old.seq), encodeEntry(old.stream, sources, piece, old.digest)]);
-    const { stored } = evaluate(old, bytes.length, patch, sources, isSealed(piece));
+    const { stream, seq, digest } = old;
+    const payload = encodePayload(piece);
+    const bytes = Buffer.concat([u32(seq), encodeEntry(stream, sources, payload.bytes, digest)]);
+    const { stored } = evaluate(
+      { stream, seq, digest, size: payload.size, sealed: isSealed(piece), rolledUp: false },
+      patch,
+      sources,
+    );
     if (old.sealed && !alike(stored.value, old.value)) throw new NotRepeatable();
     catalog.add(stored, patch);
     catalog.touch(stored);

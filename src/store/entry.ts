@@ -1,8 +1,8 @@
-import { crc32 } from "node:zlib";
+import { crc32, deflateRawSync, inflateRawSync } from "node:zlib";
 import type { Piece } from "../codec/codec.js";
 import { pack, unpack } from "../codec/wire.js";
 import { damaged } from "../errors.js";
-import { Cursor } from "./bytes.js";
+import { Cursor, u32 } from "./bytes.js";
 import { Writer } from "./writer.js";
 
 /**
@@ -15,11 +15,11 @@ export interface Link {
   readonly digest: number;
 }
 
-/** One delta in a stream: seq (4 bytes), digest (4), stream (1), the number of links, the links, a piece. */
+/** One delta in a stream: seq (4 bytes), digest (4), stream (1), the number of links, the links, a payload. */
 export interface Entry extends Link {
   readonly links: readonly Link[];
   readonly bytes: Buffer;
-  readonly pieceAt: number;
+  readonly payloadAt: number;
   /** For an entry of a snapshot, the weight of the chain that it stands for. */
   weight?: number | undefined;
 }
@@ -46,9 +46,25 @@ export function readLink(cursor: Cursor, ownSeq: number): Link {
   return { stream, seq, digest: cursor.i32() };
 }
 
+/** A byte that MessagePack never starts with. It is followed by the piece's size (4 bytes) and the piece, deflated. */
+const ROLLED_UP = 0xc1;
+
+export interface Payload {
+  readonly piece: Piece;
+  /** Before compression. */
+  readonly size: number;
+  readonly rolledUp: boolean;
+}
+
+/** The bytes may be a view of a shared buffer. A roll-up repeats what is stored already, so it is compressed. */
+export function encodePayload(piece: Piece, rolledUp = false): { bytes: Buffer; size: number } {
+  const packed = pack(piece);
+  const bytes = rolledUp ? Buffer.concat([Buffer.of(ROLLED_UP), u32(packed.length), deflateRawSync(packed)]) : packed;
+  return { bytes, size: packed.length };
+}
+
 /** An entry without its seq. One that stands in for another, in a snapshot or after a prune, keeps that one's digest. */
-export function encodeEntry(stream: number, links: readonly Link[], piece: Piece, digest?: number): Buffer {
-  const payload = pack(piece);
+export function encodeEntry(stream: number, links: readonly Link[], payload: Buffer, digest?: number): Buffer {
   const writer = new Writer(10 + 9 * links.length + payload.length);
   writer.int32(0);
   writer.byte(stream);
@@ -67,7 +83,7 @@ export function parseEntry(bytes: Buffer): Entry {
   const stream = cursor.byte();
   const links: Link[] = [];
   for (let count = cursor.varint(); count > 0; count--) links.push(readLink(cursor, seq));
-  return { stream, seq, digest, links, bytes, pieceAt: cursor.at, weight: undefined };
+  return { stream, seq, digest, links, bytes, payloadAt: cursor.at, weight: undefined };
 }
 
 export function isIntact(bytes: Buffer): boolean {
@@ -81,6 +97,28 @@ export function parseLiveEntry(bytes: Buffer): Entry {
   return parseEntry(bytes);
 }
 
-export function pieceOf(entry: Entry): Piece {
-  return unpack(entry.bytes, entry.pieceAt) as Piece;
+function inflate({ bytes, payloadAt }: Entry): Buffer {
+  try {
+    const size = bytes.readUInt32BE(payloadAt + 1);
+    // Deflate cannot expand more than 1,032 times.
+    const chunkSize = 64 + Math.min(size, 1032 * bytes.length);
+    return inflateRawSync(bytes.subarray(payloadAt + 5), { maxOutputLength: size, chunkSize });
+  } catch (error) {
+    throw damaged("a delta does not inflate to its stated size", error);
+  }
+}
+
+export function payloadOf(entry: Entry): Payload {
+  const { bytes, payloadAt } = entry;
+  if (bytes[payloadAt] !== ROLLED_UP) {
+    return { piece: unpack(bytes, payloadAt) as Piece, size: bytes.length - payloadAt, rolledUp: false };
+  }
+  const packed = inflate(entry);
+  return { piece: unpack(packed) as Piece, size: packed.length, rolledUp: true };
+}
+
+/** An entry's bytes for a segment, where a roll-up costs next to nothing beside what it repeats, but only if inflated. */
+export function inflatedBytes(entry: Entry): Buffer {
+  const { bytes, payloadAt } = entry;
+  return bytes[payloadAt] === ROLLED_UP ? Buffer.concat([bytes.subarray(0, payloadAt), inflate(entry)]) : bytes;
 }

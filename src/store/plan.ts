@@ -1,6 +1,6 @@
 import { type Codec, isSealed } from "../codec/codec.js";
 import type { Catalog } from "../delta/catalog.js";
-import { nextDelta } from "../delta/chain.js";
+import { nextDelta, rollUp, ROOM } from "../delta/chain.js";
 import { diff } from "../delta/diff.js";
 import type { Delta } from "../delta/draft.js";
 import { type Node, noteWritten, sizeOf } from "../delta/node.js";
@@ -8,7 +8,7 @@ import { Op, wholePatch } from "../delta/patch.js";
 import { locate } from "../errors.js";
 import { NO_BYTES } from "./bytes.js";
 import { type Encoded, encodeDelta, plainDelta } from "./encode-delta.js";
-import { encodeEntry, type Link, writeLink } from "./entry.js";
+import { encodeEntry, encodePayload, type Link, writeLink } from "./entry.js";
 import { type Layout, LayoutDraft } from "./layout.js";
 import { encodeRecord } from "./record.js";
 import { type Cell, type CheckpointHeader, type StoredRecord, WHOLE_LINK } from "./records.js";
@@ -47,6 +47,11 @@ export function isLarge(node: Node): boolean {
   return sizeOf(node) >= INLINE_BYTES;
 }
 
+interface Chosen {
+  readonly delta: Delta<Stored>;
+  readonly rolledUp: boolean;
+}
+
 /** Turns changes into what lua/write.lua takes. New entries join the catalog at once, so later changes can use them. */
 export class Plan {
   /** Their seqs are -1, -2, ... until Redis has numbered them. */
@@ -56,6 +61,7 @@ export class Plan {
   private readonly entryBytes: Buffer[] = [];
   private readonly records: [Address, StoredRecord][] = [];
   private readonly names: LayoutDraft;
+  private readonly packed: number;
   /** The layout that the plan starts from. */
   readonly base: Layout | undefined;
   readonly catalog: Catalog<Stored>;
@@ -66,6 +72,7 @@ export class Plan {
   ) {
     this.base = cache.layout;
     this.catalog = cache.catalog;
+    this.packed = cache.state?.packed ?? 0;
     this.names = new LayoutDraft(this.base);
   }
 
@@ -75,16 +82,10 @@ export class Plan {
     for (const change of changes) {
       const cells: Cell[] = [];
       for (const value of change.values) {
-        const delta = this.deltaOf(change, value);
+        const chosen = this.deltaOf(change, value);
         try {
-          cells.push(
-            this.cell(
-              change,
-              value,
-              codec.sealed ? await encodeDelta(codec, value.node, delta) : plainDelta(delta),
-              delta.size,
-            ),
-          );
+          const encoded = codec.sealed ? await encodeDelta(codec, value.node, chosen.delta) : plainDelta(chosen.delta);
+          cells.push(this.cell(change, value, encoded, chosen));
         } catch (error) {
           throw locate(error, { channel: value.channel });
         }
@@ -151,35 +152,45 @@ export class Plan {
       : { patch: wholePatch(node), sources: [], size: sizeOf(node) };
   }
 
-  private deltaOf({ namespace }: Change, { channel, node }: ChannelValue): Delta<Stored> {
-    return isLarge(node)
-      ? nextDelta(node, this.catalog, { namespace, channel, sealed: this.codec.sealed })
-      : this.whole(node);
+  private deltaOf({ namespace }: Change, { channel, node }: ChannelValue): Chosen {
+    if (!isLarge(node)) return { delta: this.whole(node), rolledUp: false };
+    const { catalog } = this;
+    const latest = catalog.latestOf(namespace, channel);
+    // A compaction has snapshotted this chain. A roll-up on an anchor from before would make cold reads open segments.
+    if (latest?.anchor && latest.anchor.seq > 0 && latest.anchor.seq <= this.packed) {
+      latest.anchor = undefined;
+      latest.room = ROOM;
+    }
+    const where = { namespace, channel, sealed: this.codec.sealed };
+    const delta = nextDelta(node, catalog, where);
+    const rolled = rollUp(node, delta, catalog, where);
+    return { delta: rolled ?? delta, rolledUp: rolled !== undefined };
   }
 
-  private cell({ kind, namespace }: Change, { channel, node }: ChannelValue, encoded: Encoded, size: number): Cell {
+  private cell({ kind, namespace }: Change, { channel, node }: ChannelValue, encoded: Encoded, chosen: Chosen): Cell {
     const { ops } = encoded.patch;
     const isStored = typeof ops !== "number" && ops[0] === Op.Take && ops.length === 2;
     // A write that only points at stored content is no base for anything, so it needs no entry.
-    if (!isStored && (!isLarge(node) || (kind === "writes" && size < INLINE_BYTES))) {
+    if (!isStored && (!isLarge(node) || (kind === "writes" && chosen.delta.size < INLINE_BYTES))) {
       return { channel, links: encoded.sources, piece: encoded.piece };
     }
-    const stored = isStored ? encoded.sources[0] : this.append(channel, node, encoded);
+    const stored = isStored ? encoded.sources[0] : this.append(channel, node, encoded, chosen.rolledUp);
     this.catalog.touch(stored);
     if (kind === "checkpoint") this.catalog.setLatest(namespace, channel, stored);
     return { channel, links: [stored], piece: WHOLE_LINK };
   }
 
-  private append(channel: string, node: Node, { piece, patch, sources }: Encoded): Stored {
+  private append(channel: string, node: Node, { piece, patch, sources }: Encoded, rolledUp: boolean): Stored {
     const position = this.entries.length;
     const stream = this.names.stream(channel);
+    const { bytes: payload, size } = encodePayload(piece, rolledUp);
     const bytes = encodeEntry(
       stream,
       sources.map((source) => this.place(source, position)),
-      piece,
+      payload,
     );
-    const link = { stream, seq: -position - 1, digest: bytes.readInt32BE() };
-    const evaluated = evaluate(link, bytes.length + 4, patch, sources, isSealed(piece));
+    const traits = { stream, seq: -position - 1, digest: bytes.readInt32BE(), size, sealed: isSealed(piece), rolledUp };
+    const evaluated = evaluate(traits, patch, sources);
     if (this.codec.sealed) noteWritten(node, evaluated.stored.value);
     this.entries.push(evaluated);
     this.entryBytes.push(bytes);

@@ -1,8 +1,8 @@
-import { type Codec, isSealed, openPiece, type Piece } from "../codec/codec.js";
-import { ENTRY_WEIGHT, weightOf } from "../delta/chain.js";
+import { type Codec, isSealed, openPiece } from "../codec/codec.js";
+import { ENTRY_WEIGHT, FIRST_ROOM, ROOM, trunkOf, weightOf } from "../delta/chain.js";
 import { footprintOf, type Node } from "../delta/node.js";
 import { applyPatch, type Patch } from "../delta/patch.js";
-import { type Entry, type Link, pieceOf } from "./entry.js";
+import { type Entry, type Link, type Payload, payloadOf } from "./entry.js";
 import { type Cell, WHOLE_LINK } from "./records.js";
 import type { Stored, ThreadCache } from "./thread-cache.js";
 
@@ -22,33 +22,39 @@ export interface Evaluated {
   readonly copied: number;
 }
 
+/** What is known of an entry besides its patch. */
+export interface Traits extends Link {
+  /** In bytes, before compression. */
+  readonly size: number;
+  readonly sealed: boolean;
+  readonly rolledUp: boolean;
+  /** For an entry of a snapshot, the weight of the chain that it stands for. */
+  readonly weight?: number | undefined;
+}
+
 /** Works out an entry's value. A writer does this too, so that it holds exactly what any reader will. */
-export function evaluate(
-  link: Link,
-  size: number,
-  patch: Patch,
-  sources: readonly Stored[],
-  sealed: boolean,
-  weight?: number,
-): Evaluated {
+export function evaluate(traits: Traits, patch: Patch, sources: readonly Stored[]): Evaluated {
   const effort = { copied: 0 };
   const linked: Node[] = [];
-  let anySealed = sealed;
+  let { sealed } = traits;
   for (const source of sources) {
     linked.push(source.value);
-    anySealed ||= source.sealed;
+    sealed ||= source.sealed;
   }
-  const ownWeight = ENTRY_WEIGHT + size;
   const value = applyPatch(patch, linked, effort);
-  const copying = Math.floor(effort.copied / COPY_DISCOUNT);
+  const ownWeight = ENTRY_WEIGHT + traits.size + Math.floor(effort.copied / COPY_DISCOUNT);
+  const isAnchor = traits.rolledUp || traits.weight !== undefined;
+  const trunk = isAnchor ? undefined : trunkOf(sources);
   const stored: Stored = {
-    stream: link.stream,
-    seq: link.seq,
-    digest: link.digest,
+    stream: traits.stream,
+    seq: traits.seq,
+    digest: traits.digest,
     value,
-    ownWeight: ownWeight + copying,
-    weight: weight ?? weightOf(ownWeight + copying, sources),
-    sealed: anySealed,
+    ownWeight,
+    weight: traits.weight ?? weightOf(ownWeight, sources),
+    anchor: trunk?.anchor ?? trunk,
+    room: trunk ? trunk.room - sources.length : isAnchor ? ROOM : FIRST_ROOM,
+    sealed,
     era: -1,
     gone: false,
   };
@@ -118,16 +124,13 @@ export async function resolve(
   if (!("order" in plan)) return plan;
   const { values } = cache;
   const wanted = new Set(plan.roots);
-  const take = (step: Step, piece: Piece, patch: Patch): void => {
-    const entry = step.entry!;
-    const sources = step.sources.map((source) => source.stored!);
+  const take = (step: Step, { piece, size, rolledUp }: Payload, patch: Patch): void => {
+    const { stream, seq, digest, weight } = step.entry!;
+    const traits = { stream, seq, digest, size, sealed: isSealed(piece), rolledUp, weight };
     const { stored, bytes, copied } = evaluate(
-      entry,
-      entry.bytes.length,
+      traits,
       patch,
-      sources,
-      isSealed(piece),
-      entry.weight,
+      step.sources.map((source) => source.stored!),
     );
     step.stored = stored;
     step.bulky = copied > BULKY && !wanted.has(step);
@@ -138,8 +141,8 @@ export async function resolve(
     else cache.keep(stored, bytes, patch);
   };
   for (const step of plan.order) {
-    const piece = pieceOf(step.entry!);
-    take(step, piece, isSealed(piece) ? await codec.open(piece) : openPiece(piece));
+    const payload = payloadOf(step.entry!);
+    take(step, payload, isSealed(payload.piece) ? await codec.open(payload.piece) : openPiece(payload.piece));
   }
   return new Map(plan.roots.map(({ stored }) => [stored!.seq, stored!]));
 }

@@ -3,7 +3,7 @@ import { brotliCompress, brotliDecompress, constants } from "node:zlib";
 import { pack, unpack } from "../codec/wire.js";
 import { damaged } from "../errors.js";
 import { Cursor, sha1, u32 } from "./bytes.js";
-import { type Entry, parseEntry } from "./entry.js";
+import { type Entry, inflatedBytes, parseEntry } from "./entry.js";
 import { encodeId, encodeNamespace, readId, readNamespace } from "./slot-key.js";
 import { type Member, parseMember } from "./slot.js";
 
@@ -32,7 +32,7 @@ export function encodeSegmentIds(ids: Iterable<string>): Buffer {
 /** The size before compression and after (4 bytes each), Brotli of `[entries, members, weights]` in MessagePack, padding. */
 export async function encodeSegment(entries: readonly Entry[], members: readonly Buffer[]): Promise<Buffer> {
   const weights = entries.some((entry) => entry.weight !== undefined) ? entries.map((entry) => entry.weight) : [];
-  const raw = Buffer.from(pack([entries.map((entry) => entry.bytes), members, weights]));
+  const raw = Buffer.from(pack([entries.map(inflatedBytes), members, weights]));
   const params = { [constants.BROTLI_PARAM_QUALITY]: QUALITY, [constants.BROTLI_PARAM_SIZE_HINT]: raw.length };
   const compressed = await promisify(brotliCompress)(raw, { params });
   const length = Math.max(8 + compressed.length, Math.ceil(raw.length / MAX_RATIO));

@@ -32,7 +32,7 @@ function storeAll(versions) {
     const node = capture(item, catalog.latestOf("", channel)?.value);
     const delta = nextDelta(node, catalog, { namespace: "", channel, sealed: false });
     const patch = throughBytes(delta.patch);
-    const { stored } = evaluate({ stream: 0, seq: i + 1, digest: 0 }, delta.size, patch, delta.sources, false);
+    const { stored } = evaluate({ stream: 0, seq: i + 1, digest: 0, size: delta.size }, patch, delta.sources);
     catalog.add(stored, patch);
     catalog.touch(stored);
     catalog.setLatest("", channel, stored);
