@@ -22,4 +22,4 @@ if ARGV[1] == "set" then
 elseif ARGV[1] == "native" and redis.call("EXISTS", META) == 1 then
   redis.call("HSET", META, "native", 1)
 end
-return { "ok", redis.call("GET", MOVED) or "", redis.call("HEXISTS", META, "native") }
+return { "ok", redis.call("GET", MOVED) or "", redis.call("HGET", META, "native") and 1 or 0 }

@@ -19,11 +19,10 @@ export interface Version extends Source {
 /** Fetching an entry costs about as much as this many more bytes. */
 export const ENTRY_WEIGHT = 48;
 const SLACK_BYTES = 4096;
-/** A chain shorter than this reads quickly enough as it is, and holds each message once. */
-export const FIRST_ROOM = 256;
-export const ROOM = 64;
-/** Content this large is quicker to fetch from its own entry than to inflate, so a roll-up only points at it. */
-const NEVER_COPIED = 4096;
+/** How many entries a chain takes between roll-ups. */
+export const ROOM = 96;
+/** For content this large a copy would save little time and cost much memory, so a roll-up only points at it. */
+const NEVER_COPIED = 1024;
 
 /** The source whose chain costs the most. */
 export function trunkOf<V extends Version>(sources: readonly V[]): V | undefined {
@@ -105,8 +104,9 @@ export function rollUp<V extends Version>(
     value.length > trunk.value.length
   )
     return undefined;
+  // A value that borrows another channel's chain leaves rolling it up to that channel.
   const latest = catalog.latestOf(where.namespace, where.channel);
-  if (!latest || !delta.sources.includes(latest) || same(value, latest.value)) return undefined;
+  if ((latest && !delta.sources.includes(latest)) || same(value, trunk.value)) return undefined;
   const exact = loneContent(catalog, NEVER_COPIED);
   const rolled = diff(value, { base: placeOf(trunk.anchor ?? trunk), exact });
   return isBounded(rolled, value, 2) ? rolled : diff(value, { exact });

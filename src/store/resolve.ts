@@ -1,5 +1,5 @@
 import { type Codec, isSealed, openPiece } from "../codec/codec.js";
-import { ENTRY_WEIGHT, FIRST_ROOM, ROOM, trunkOf, weightOf } from "../delta/chain.js";
+import { ENTRY_WEIGHT, ROOM, trunkOf, weightOf } from "../delta/chain.js";
 import { footprintOf, type Node } from "../delta/node.js";
 import { applyPatch, type Patch } from "../delta/patch.js";
 import { type Entry, type Link, type Payload, payloadOf } from "./entry.js";
@@ -53,7 +53,7 @@ export function evaluate(traits: Traits, patch: Patch, sources: readonly Stored[
     ownWeight,
     weight: traits.weight ?? weightOf(ownWeight, sources),
     anchor: trunk?.anchor ?? trunk,
-    room: trunk ? trunk.room - sources.length : isAnchor ? ROOM : FIRST_ROOM,
+    room: trunk ? trunk.room - sources.length : ROOM,
     sealed,
     era: -1,
     gone: false,
