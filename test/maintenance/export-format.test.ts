@@ -32,12 +32,15 @@ describe("an export", () => {
     expect(await readChat(store.saver())).toEqual(transcript(3));
   });
 
-  it("grows in line with the thread", async () => {
+  it("grows in line with what Redis stores", async () => {
     const saver = store.saver();
-    await chat(saver, 0, 20);
-    const short = (await exportText(saver)).length;
-    await chat(saver, 20, 80);
-    expect((await exportText(saver)).length / short).toBeLessThan(4.2);
+    for (const [from, to] of [
+      [0, 20],
+      [20, 100],
+    ]) {
+      await chat(saver, from, to);
+      expect((await exportText(saver)).length / (await saver.stats("t")).bytes).toBeLessThan(1.7);
+    }
   });
 
   it("spreads a large value over short ASCII lines, compacted or not", async () => {
