@@ -21,7 +21,7 @@ elseif state.layout ~= ARGV[1] then
 end
 
 local namespace = ARGV[7]
-local start = ARGV[8] ~= "" and ARGV[8] or latest_id(namespace)
+local start = ARGV[8] ~= "" and ARGV[8] or latest_id(state, namespace, last_root)
 local wanted, unseeded = {}, 0
 for at = 1, #ARGV[9], 4 do
   wanted[struct.unpack(">I4", ARGV[9], at)] = true

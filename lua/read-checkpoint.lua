@@ -16,7 +16,7 @@ end
 
 local namespace, id, passed = ARGV[7], ARGV[8], {}
 if id == "" then
-  id, passed = latest_id(namespace)
+  id, passed = latest_id(state, namespace, last_root)
   if not id then
     return ok(state, json, "", {}, passed, {}, {}, {})
   end
@@ -30,7 +30,7 @@ for _, record in ipairs(records_of(members, #namespace + #id)) do
   end
 end
 
-local markers = markers_of(namespace, id)
+local markers = not state.archived and {} or markers_of(namespace, id)
 if not markers then
   return { "damaged", "a segment's marker fails its checksum" }
 end

@@ -36,7 +36,8 @@ local function finish()
     end
   end
   local state = cjson.decode(ARGV[4])
-  state.streams, state.archived, state.index = streams, redis.call("EXISTS", ARCHIVE) == 1 or nil, fingerprint()
+  state.streams, state.archived = streams, redis.call("EXISTS", ARCHIVE) == 1 or nil
+  describe_index(state)
   save_state(state)
   return true
 end

@@ -62,7 +62,7 @@ if ARGV[7] ~= "" then
   redis.call("SET", MOVED, ARGV[7])
 end
 if ARGV[5] ~= "" and old.ttl then
-  state.ttl = old.ttl
+  state.ttl, state.head = old.ttl, redis.call("HGET", META, "head")
   save_state(state)
 end
 renew(state)

@@ -43,6 +43,7 @@ local state, json, refusal = load_state()
 local is_new = not state and refusal[1] == "absent" and ARGV[1] == ""
 if is_new then
   state = { streams = 0, seq = 0, packed = 0, bytes = 0, checkpoints = 0, fresh = 0, stamp = "", epoch = ARGV[3] }
+  state.members, state.roots, state.marks, state.head = 0, 0, 0, ""
 elseif not state then
   return refusal
 end
@@ -82,7 +83,7 @@ local function refuse_thread()
   if not has_all_keys(state) or (#added > 0 and redis.call("EXISTS", unpack(added)) > 0) then
     return { "torn" }
   end
-  return refuse_index(state)
+  return refuse_count(state)
 end
 
 local function refuse_batch()
@@ -136,6 +137,12 @@ local function append_to_slot(key, added, stamps)
   redis.call("ZADD", INDEX, "0", member)
   if extends then
     redis.call("ZREM", INDEX, last)
+  else
+    state.members = state.members + 1
+    if string.sub(key, 1, #ROOT) == ROOT then
+      local id = string.sub(key, #ROOT + 1)
+      state.roots, state.head = state.roots + 1, sorts_before(state.head, id) and id or state.head
+    end
   end
   state.bytes = state.bytes + #member - (extends and #last or 0)
 end
@@ -192,7 +199,7 @@ if ARGV[6] ~= "" then
   redis.call("HSET", META, "layout", ARGV[6])
 end
 state.layout, state.streams = ARGV[7], #KEYS - FIRST_STREAM + 1
-state.stamp, state.updated, state.index = ARGV[3], now(), fingerprint()
+state.stamp, state.updated = ARGV[3], now()
 json = save_state(state)
 renew(state)
 return { "ok", json, "", base, previous }

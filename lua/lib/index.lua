@@ -50,7 +50,7 @@ local function past(namespace)
 end
 
 local function last_in(namespace, below)
-  return redis.call("ZREVRANGEBYLEX", INDEX, below or past(namespace), "[" .. namespace, "LIMIT", 0, 1)[1]
+  return redis.call("ZREVRANGEBYLEX", INDEX, below or past(namespace), "[" .. namespace, "LIMIT", "0", "1")[1]
 end
 
 local function members_of(key)
@@ -119,8 +119,8 @@ local function last_packed_id(namespace)
 end
 
 -- The id of a namespace's newest checkpoint, and the members above it, which hold only pending writes.
-local function latest_id(namespace)
-  local passed, member, id = {}, last_in(namespace), nil
+local function latest_id(state, namespace, last_root)
+  local passed, member, id = {}, namespace == ROOT and last_root or last_in(namespace), nil
   while member and not id do
     local found = id_at(member, #namespace + 1)
     if last_of_kind(records_of({ member }, #namespace + #found), CHECKPOINT) then
@@ -130,27 +130,38 @@ local function latest_id(namespace)
       member = last_in(namespace, "(" .. member)
     end
   end
-  local packed = last_packed_id(namespace)
+  local packed = state.archived and last_packed_id(namespace)
   if packed and (not id or sorts_before(id, packed)) then
     id = packed
   end
   return id, passed
 end
 
--- Changes when a member is lost or leaves the root namespace, or when the newest root slot is no longer the newest.
-local function fingerprint()
-  local last = last_in(ROOT)
-  return checksum(
-    redis.call("ZCARD", INDEX) .. " "
-      .. redis.call("ZLEXCOUNT", INDEX, "[" .. ROOT, past(ROOT)) .. " "
-      .. redis.call("ZLEXCOUNT", INDEX, "[m" .. ROOT, past("m" .. ROOT)) .. " "
-      .. (last and id_at(last, #ROOT + 1) or "")
-  )
+local function count_in(namespace)
+  return redis.call("ZLEXCOUNT", INDEX, "[" .. namespace, past(namespace))
 end
 
--- The reply that refuses a lost or altered index; nil when it is sound.
-local function refuse_index(state)
-  if state.index ~= fingerprint() then
-    return redis.call("EXISTS", INDEX) == 0 and { "torn" } or { "damaged", "the index has lost or gained a record" }
+-- The state says how many members the index has, how many are root slots and root markers, and which root slot is last.
+local function describe_index(state)
+  local last = last_in(ROOT)
+  state.members, state.roots, state.marks = redis.call("ZCARD", INDEX), count_in(ROOT), count_in("m" .. ROOT)
+  state.head = last and id_at(last, #ROOT + 1) or ""
+end
+
+-- The reply that refuses an index which has lost a member; nil when it has them all.
+local function refuse_count(state)
+  local members = redis.call("ZCARD", INDEX)
+  if members ~= state.members then
+    return members == 0 and { "torn" } or { "damaged", "the index has lost or gained a record" }
   end
+end
+
+-- As refuse_count, and also when damage has moved a member, so that a read would pass it over. Else returns nil, and
+-- the last root member.
+local function refuse_index(state)
+  local last = last_in(ROOT)
+  local moved = (last and id_at(last, #ROOT + 1) or "") ~= state.head
+    or count_in(ROOT) ~= state.roots
+    or (state.archived and count_in("m" .. ROOT) ~= state.marks)
+  return refuse_count(state) or (moved and { "damaged", "a record is out of place in the index" }) or nil, last
 end

@@ -31,8 +31,8 @@ end
 
 -- Returns the state and its JSON; or nil, nil and the reply that says why there is none.
 local function load_state()
-  local fields = redis.call("HMGET", META, "format", "state")
-  local format, text = fields[1], fields[2]
+  local fields = redis.call("HMGET", META, "format", "state", "head")
+  local format, text, head = fields[1], fields[2], fields[3] or ""
   if not format and not text then
     local left = redis.call("EXISTS", META, INDEX, ARCHIVE, unpack(KEYS, FIRST_STREAM))
     return nil, nil, { left > 0 and "torn" or "absent" }
@@ -41,15 +41,21 @@ local function load_state()
     return nil, nil, { "newer", format }
   end
   local json = string.sub(text or "", 9)
-  if format ~= FORMAT or not text or string.sub(text, 1, 8) ~= checksum(json) then
+  if format ~= FORMAT or not text or string.sub(text, 1, 8) ~= checksum(json .. head) then
     return nil, nil, { "damaged", "the thread's state fails its checksum" }
   end
-  return cjson.decode(json), json
+  local state = cjson.decode(json)
+  state.head = head
+  return state, json
 end
 
+-- The id of the last root slot is bytes, so it is kept beside the JSON.
 local function save_state(state)
+  local head = state.head
+  state.head = nil
   local json = cjson.encode(state)
-  redis.call("HSET", META, "format", FORMAT, "state", checksum(json) .. json)
+  state.head = head
+  redis.call("HSET", META, "format", FORMAT, "state", checksum(json .. head) .. json, "head", head)
   return json
 end
 

@@ -78,7 +78,8 @@ local function commit(state, remove)
   end
   take_fence_down(state)
   state.archived = redis.call("EXISTS", ARCHIVE) == 1 or nil
-  state.epoch, state.index, state.bytes = ARGV[4], fingerprint(), state.bytes + tonumber(ARGV[8])
+  describe_index(state)
+  state.epoch, state.bytes = ARGV[4], state.bytes + tonumber(ARGV[8])
   local json = save_state(state)
   if ttl >= 0 then
     expire_in(state, math.max(ttl, 1))

@@ -88,7 +88,7 @@ export class RedisDeltaSaver extends BaseCheckpointSaver {
     if (threadId === undefined) return undefined;
     return this.read("getTuple", threadId, async (thread) => {
       const loaded = await readCheckpoint(thread, this.ids.namespace(config), this.ids.checkpoint(config));
-      return loaded && toTuple(thread, threadId, loaded);
+      return loaded && (await toTuple(thread, threadId, loaded));
     });
   }
 
@@ -271,8 +271,14 @@ export class RedisDeltaSaver extends BaseCheckpointSaver {
   ): Promise<Result> {
     const arrival = this[PORT].arrival(threadId);
     const thread = this.thread(operation, threadId, { paged: arrival !== undefined });
-    const read = (): Promise<Result> => work(thread).finally(() => this.store.remember(thread));
-    return thread.operation.run(arrival ? () => arrival.then(read) : read);
+    return thread.operation.run(async () => {
+      try {
+        if (arrival) await arrival;
+        return await work(thread);
+      } finally {
+        this.store.remember(thread);
+      }
+    });
   }
 
   private write(

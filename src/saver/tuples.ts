@@ -71,7 +71,8 @@ export async function toTuple(
   };
   if (record.parentId === undefined) return tuple;
   if (record.v < 4) await addPendingSends(thread, checkpoint, slot.namespace, record.parentId);
-  return { ...tuple, parentConfig: configOf(threadId, slot.namespace, record.parentId) };
+  tuple.parentConfig = configOf(threadId, slot.namespace, record.parentId);
+  return tuple;
 }
 
 export async function deltaHistories(

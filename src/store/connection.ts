@@ -39,10 +39,16 @@ function within<Result>(ms: number, pending: Promise<Result>): Promise<Result | 
   return new Promise((resolve, reject) => {
     // A reply may be waiting behind the work that made the timer late.
     const timer = setTimeout(() => setImmediate(resolve, PENDING), Math.max(1, ms));
-    pending
-      .then(resolve, reject)
-      .finally(() => clearTimeout(timer))
-      .catch(reject);
+    pending.then(
+      (result) => {
+        clearTimeout(timer);
+        resolve(result);
+      },
+      (error: unknown) => {
+        clearTimeout(timer);
+        reject(error);
+      },
+    );
   });
 }
 
@@ -50,6 +56,16 @@ function within<Result>(ms: number, pending: Promise<Result>): Promise<Result | 
 function withNumbers(reply: unknown): unknown {
   if (Array.isArray(reply)) return reply.map(withNumbers);
   return typeof reply === "string" ? Number(reply) : reply;
+}
+
+/**
+ * While replies are awaited, further commands wait for the end of this turn of the event loop and leave together: with
+ * many conversations, a system call for each would be a large part of the cost. A lone command leaves at once.
+ */
+function holdWhileBusy({ stream, commandQueue }: Redis): void {
+  if (commandQueue.length === 0 || stream.writableCorked > 0) return;
+  stream.cork();
+  process.nextTick(() => stream.uncork());
 }
 
 class TooFewReplicas extends Error {}
@@ -99,15 +115,22 @@ export class Connection {
     this.assertOpen();
   }
 
-  async attempt<Result>(operation: Operation, call: () => Promise<Result>): Promise<Result> {
+  async attempt<Result>(
+    operation: Operation,
+    call: () => Promise<Result>,
+    onReply?: (result: Result) => void,
+  ): Promise<Result> {
     const deadline = operation.deadline();
     let last: unknown;
     for (let pause = FIRST_PAUSE_MS; performance.now() < deadline; pause = Math.min(2 * pause, MAX_PAUSE_MS)) {
       this.assertOpen();
       try {
         if (this.client.status !== "ready" && (await this.until(deadline, this.connected())) === PENDING) break;
-        const result = await this.until(deadline, call());
+        const pending = call();
+        const early = await within(Math.min(SUSPECT_MS, deadline - performance.now()), pending);
+        const result = early === PENDING ? await this.until(deadline, pending) : early;
         if (result === PENDING) break;
+        onReply?.(result);
         return result;
       } catch (error) {
         const lasting = lastingError(error, this.client.isCluster);
@@ -131,30 +154,33 @@ export class Connection {
 
   private async until<Result>(deadline: number, pending: Promise<Result>): Promise<Result | typeof PENDING> {
     const { client } = this;
-    do {
-      const result = await within(Math.min(SUSPECT_MS, deadline - performance.now()), pending);
-      if (result !== PENDING) return result;
-      this.assertOpen();
+    for (this.assertOpen(); performance.now() < deadline; this.assertOpen()) {
       // ioredis looks for a new primary only after an error, and one that has frozen or lost its network gives none.
       if (client.isCluster && client.status === "ready") (client as Cluster).refreshSlotsCache();
-    } while (performance.now() < deadline);
+      const result = await within(Math.min(SUSPECT_MS, deadline - performance.now()), pending);
+      if (result !== PENDING) return result;
+    }
     return PENDING;
   }
 
   private evaluate<Result>({ script, keys, args }: ScriptCall, send: Send<Result>): Promise<Result> {
-    const rest = [keys.length, ...keys, ...args];
-    return send("evalsha", [shaOf(script), ...rest]).catch((error: unknown) => {
+    return send("evalsha", [shaOf(script), keys.length, ...keys, ...args]).catch((error: unknown) => {
       if (!messageOf(error).startsWith("NOSCRIPT")) throw error;
-      return send("eval", [SCRIPTS[script], ...rest]);
+      return send("eval", [SCRIPTS[script], keys.length, ...keys, ...args]);
     });
   }
 
   private runOnPrimary(operation: Operation, call: ScriptCall): Promise<unknown> {
-    return this.attempt(operation, async () => {
-      const reply = await this.evaluate(call, (command, args) => this.client.callBuffer(command, args));
-      operation.count([call.keys, call.args], reply);
-      return reply;
-    });
+    const { client } = this;
+    const send: Send<unknown> = (command, args) => {
+      if (!client.isCluster) holdWhileBusy(client as Redis);
+      return client.callBuffer(command, args);
+    };
+    return this.attempt(
+      operation,
+      () => this.evaluate(call, send),
+      (reply) => operation.count([call.keys, call.args], reply),
+    );
   }
 
   private runReplicated(operation: Operation, call: ScriptCall): Promise<unknown> {

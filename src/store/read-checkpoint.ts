@@ -91,7 +91,7 @@ export async function readSlot(
 /** Reads a checkpoint, the newest of its namespace when no `id` is given. */
 export async function readCheckpoint(thread: Thread, namespace: string, id?: string): Promise<Loaded | undefined> {
   const read = await readSlot(thread, namespace, id);
-  return read?.slot.checkpoint && { ...read, checkpoint: read.slot.checkpoint };
+  return read?.slot.checkpoint && { slot: read.slot, checkpoint: read.slot.checkpoint, nodes: read.nodes };
 }
 
 /** Loads slots that a listing gave: from what is at hand if that is enough, else with one call for them all. */

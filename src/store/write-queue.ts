@@ -16,10 +16,12 @@ export interface Write {
 }
 
 interface Waiting extends Write {
+  captured: Promise<unknown> | undefined;
   /** Whether it must be sent by itself, because it may be why a batch failed. */
   alone: boolean;
-  resolve(): void;
-  reject(error: unknown): void;
+  readonly written: Promise<void>;
+  readonly resolve: () => void;
+  readonly reject: (error: unknown) => void;
 }
 
 const MAX_BATCH_CHANGES = 256;
@@ -31,26 +33,33 @@ const lull = (): Promise<void> => new Promise((resolve) => process.nextTick(reso
 /** The writes of one thread, sent in order. Those that pile up while one batch is under way share the next round trip. */
 class Lane {
   readonly waiting: Waiting[] = [];
-  readonly unsettled = new Set<Promise<void>>();
+  sending: readonly Waiting[] = [];
 
   constructor(public cache: ThreadCache) {}
 
-  async takeBatch(): Promise<Waiting[]> {
-    const batch: Waiting[] = [];
-    for (let bytes = 0; this.waiting.length > 0 && batch.length < MAX_BATCH_CHANGES && bytes < MAX_BATCH_BYTES;) {
-      const [first] = batch;
-      const [next] = this.waiting;
-      if (first && (first.alone || next.alone || next.lockToken !== first.lockToken)) break;
-      this.waiting.shift();
+  /** Waits until the values of the writes queued so far are complete, and rejects those whose serde failed. */
+  async awaitCaptures(): Promise<void> {
+    for (const write of this.waiting.filter(({ captured }) => captured)) {
       try {
-        if (next.captured) await next.captured;
-        bytes += next.change.values.reduce((sum, value) => sum + sizeOf(value.node), 0);
-        batch.push(next);
+        await write.captured;
+        write.captured = undefined;
       } catch (error) {
-        next.reject(error);
+        this.waiting.splice(this.waiting.indexOf(write), 1);
+        write.reject(error);
       }
     }
-    return batch;
+  }
+
+  takeBatch(): Waiting[] {
+    const [first] = this.waiting;
+    let count = 0;
+    let bytes = 0;
+    for (const next of this.waiting) {
+      if (count > 0 && (first.alone || next.alone || next.lockToken !== first.lockToken || next.captured)) break;
+      for (const { node } of next.change.values) bytes += sizeOf(node);
+      if (++count === MAX_BATCH_CHANGES || bytes >= MAX_BATCH_BYTES) break;
+    }
+    return this.waiting.splice(0, count);
   }
 
   /** Rejects the writes that `error` is about, and queues the others again. */
@@ -85,35 +94,40 @@ export class WriteQueue {
     return this.store.thread(id, operation, this.lanes.get(id)?.cache);
   }
 
-  async write(thread: Thread, write: Write): Promise<void> {
+  write(thread: Thread, { change, operation, lockToken, captured }: Write): Promise<void> {
     // It may fail long before its turn comes, and is reported then.
-    write.captured?.catch(() => {});
+    captured?.catch(() => {});
     const running = this.lanes.get(thread.id);
     const lane = running ?? new Lane(thread.cache);
-    const written = new Promise<void>((resolve, reject) =>
-      lane.waiting.push({ ...write, alone: false, resolve, reject }),
-    );
-    lane.unsettled.add(written);
+    let settle!: Pick<Waiting, "resolve" | "reject">;
+    const written = new Promise<void>((resolve, reject) => (settle = { resolve, reject }));
+    const { resolve, reject } = settle;
+    lane.waiting.push({ change, operation, lockToken, captured, alone: false, written, resolve, reject });
     if (!running) {
       this.lanes.set(thread.id, lane);
       void this.drain(thread.id, lane);
     }
-    await written.finally(() => lane.unsettled.delete(written));
+    return written;
   }
 
   /** Resolves once the writes made so far, to one thread or to all, have ended. */
   async drained(threadId?: string): Promise<void> {
     const lanes = threadId === undefined ? [...this.lanes.values()] : [this.lanes.get(threadId)];
-    await Promise.allSettled(lanes.flatMap((lane) => [...(lane?.unsettled ?? [])]));
+    const writes = lanes.flatMap((lane) => (lane ? [...lane.sending, ...lane.waiting] : []));
+    await Promise.allSettled(writes.map((write) => write.written));
   }
 
   private async drain(id: string, lane: Lane): Promise<void> {
     // A step's pending writes are followed at once by its checkpoint. A checkpoint is followed by the next node's work.
     if (lane.waiting[0].change.kind === "writes") await lull();
     while (lane.waiting.length > 0) {
-      const batch = await lane.takeBatch();
-      if (batch.length > 0) await this.send(id, lane, batch);
-      if (lane.waiting.length > 0) await lull();
+      if (lane.waiting[0].captured) {
+        await lane.awaitCaptures();
+        continue;
+      }
+      await this.send(id, lane, (lane.sending = lane.takeBatch()));
+      if (lane.waiting.length === 0) break;
+      await lull();
     }
     this.lanes.delete(id);
   }
