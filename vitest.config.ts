@@ -1,12 +1,15 @@
 import { defineConfig } from "vitest/config";
 
-// `npm test` runs everything but test/faults, which `npm run test:faults` runs.
-//
+const SLOW = ["test/{faults,package}/**/*.test.ts", "test/worker/{processes,topologies}.test.ts"];
+
 // A test of the built package or its command calls `await freshBuild()` (test/support/fresh-build.ts), which is safe in
 // parallel. No test reads or writes dist/, which may be stale, and tests that need no build never wait for one.
 export default defineConfig({
   test: {
-    include: ["test/**/*.test.ts"],
+    projects: [
+      { extends: true, test: { name: "quick", include: ["test/**/*.test.ts"], exclude: SLOW } },
+      { extends: true, test: { name: "slow", include: SLOW } },
+    ],
     globals: true, // LangGraph's validation suite needs them.
     globalSetup: "test/support/embed-lua.ts",
     // Timeouts only catch hangs. Tests share their cores with real servers, and a hook may have to install one.

@@ -4,7 +4,7 @@ import { Blob, Branch, EMPTY_LIST, EMPTY_RECORD, extend, Kind, type Node, sizeOf
 import { chainAsData, type DiffChainValue, isChain, isHandle, type WriteLog } from "../delta/write-log.js";
 import { RedisDeltaError } from "../errors.js";
 import { asBinary, restoreBinary } from "./binary.js";
-import { matches } from "./matches.js";
+import { matches, matchingMessages } from "./matches.js";
 import { fieldsOf } from "./message-shape.js";
 import { type Fields, messageTypeOfPrototype, nearestMessageType } from "./message-types.js";
 
@@ -78,12 +78,13 @@ export class Capture {
     this.spend(ITEM_BYTES * values.length);
     const old = hint instanceof Branch && hint.kind === kind ? hint : undefined;
     const shared = old && head === undefined ? Math.min(old.length, values.length) : 0;
-    let same = 0;
+    let same = shared > 0 && kind === Kind.List ? matchingMessages(values, old!) : 0;
+    if (same > 0) this.bytes += sizeOfFirst(old!, same);
     let items = head;
     while (!items && same < shared) {
       const node = this.node(values[same], old!.items[same], depth);
       if (Object.is(node, old!.items[same])) same++;
-      else items = [...old!.items.slice(0, same), node];
+      else items = old!.items.slice(0, same).concat([node]);
     }
     if (same === old?.length && same === values.length) return old;
     items ??= old?.items.slice(0, same) ?? [];
@@ -178,6 +179,12 @@ export class Capture {
     const problem = `A value contains itself, or is nested more than ${this.rules.maxDepth} levels deep`;
     return new RedisDeltaError("LIMIT_EXCEEDED", `${problem}. Remove the cycle, or raise limits.maxDepth.`);
   }
+}
+
+function sizeOfFirst(list: Branch, count: number): number {
+  let size = sizeOf(list);
+  for (let i = count; i < list.length; i++) size -= sizeOf(list.items[i]);
+  return size;
 }
 
 export function tooLarge(limit: number): RedisDeltaError {

@@ -1,6 +1,6 @@
-import { type Branch, Kind, type Node } from "../delta/node.js";
+import { Branch, EMPTY_LIST, EMPTY_RECORD, Kind, type Node } from "../delta/node.js";
 import { EXTRAS, extraOf, isUnset, shapeOf } from "./message-shape.js";
-import type { Fields } from "./message-types.js";
+import { AI_KIND, type Fields } from "./message-types.js";
 
 /**
  * Whether capturing `value` would give `node`. It runs for every message at every step, so it allocates nothing and
@@ -31,17 +31,51 @@ function matchesRecord(value: Fields, { items, length }: Branch): boolean {
   return i === length;
 }
 
+// The usual cases of `matches`, small enough for the engine to inline.
+
+function matchesText(value: unknown, node: Node): boolean {
+  return typeof value === "string" || value === undefined ? value === node : matches(value, node);
+}
+
+function matchesFields(value: unknown, node: Node): boolean {
+  if (node !== EMPTY_RECORD) return matches(value, node);
+  if (typeof value !== "object" || value?.constructor !== Object) return false;
+  for (const _ in value) return false;
+  return true;
+}
+
+function matchesCalls(value: unknown, node: Node): boolean {
+  return node === EMPTY_LIST ? Array.isArray(value) && value.length === 0 : matches(value, node);
+}
+
+/** How many items at the start of `values` are messages that match those of `list`. */
+export function matchingMessages(values: readonly unknown[], { items, length }: Branch): number {
+  const limit = Math.min(length, values.length);
+  for (let i = 0; i < limit; i++) {
+    const value = values[i];
+    const node = items[i];
+    if (!(node instanceof Branch) || node.kind < Kind.FirstMessage) return i;
+    if (typeof value !== "object" || value === null || !matchesMessage(value as Fields, node)) return i;
+  }
+  return limit;
+}
+
 function matchesMessage(message: Fields, node: Branch): boolean {
   const { items, length } = node;
   const { type, keys } = shapeOf(node);
   if (message.constructor !== type.Class || length < 5) return false;
-  if (!matches(message.content, items[1]) || !matches(message.id, items[2])) return false;
-  if (!matches(message.additional_kwargs, items[3]) || !matches(message.response_metadata, items[4])) return false;
-  if (!matches(message.name, length > 5 ? items[5] : undefined)) return false;
-  if (type.className === "AIMessage") {
-    if (length < 8 || !matches(message.tool_calls, items[6]) || !matches(message.invalid_tool_calls, items[7]))
+  if (!matchesText(message.content, items[1]) || !matchesText(message.id, items[2])) return false;
+  if (!matchesFields(message.additional_kwargs, items[3]) || !matchesFields(message.response_metadata, items[4]))
+    return false;
+  if (!matchesText(message.name, length > 5 ? items[5] : undefined)) return false;
+  if (type.kind === AI_KIND) {
+    if (
+      length < 8 ||
+      !matchesCalls(message.tool_calls, items[6]) ||
+      !matchesCalls(message.invalid_tool_calls, items[7])
+    )
       return false;
-    if (!matches(message.usage_metadata, length > 8 ? items[8] : undefined)) return false;
+    if (!matchesText(message.usage_metadata, length > 8 ? items[8] : undefined)) return false;
   } else {
     for (let i = 0; i < type.fields.length; i++) if (!matches(message[type.fields[i]], items[6 + i])) return false;
   }

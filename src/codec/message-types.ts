@@ -51,6 +51,7 @@ const CLASSES: [new (fields: never) => BaseMessage, string, string[]][] = [
   [ChatMessageChunk, "generic", ["role"]],
   [FunctionMessageChunk, "function", []],
 ];
+export const AI_KIND = Kind.FirstMessage + 1;
 const FIRST_CHUNK = Kind.FirstMessage + 7;
 const MESSAGE_BRAND = Symbol.for("langchain.message");
 

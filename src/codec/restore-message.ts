@@ -1,6 +1,6 @@
-import type { Branch, Node } from "../delta/node.js";
+import { type Branch, EMPTY_LIST, EMPTY_RECORD, type Node } from "../delta/node.js";
 import { EXTRAS, type Shape, shapeOf } from "./message-shape.js";
-import type { Fields } from "./message-types.js";
+import { AI_KIND, type Fields } from "./message-types.js";
 import { setOwn } from "./set-own.js";
 
 // This runs for every message at every read. Fields are spelled out, which lets the engine specialise each store.
@@ -15,12 +15,12 @@ export function restoreMessage(node: Branch, restore: (node: Node) => unknown): 
   const message = type.create();
   message.content = typeof items[1] === "string" ? items[1] : restore(items[1]);
   message.id = typeof items[2] === "string" ? items[2] : restore(items[2]);
-  message.additional_kwargs = restore(items[3]);
-  message.response_metadata = restore(items[4]);
+  message.additional_kwargs = items[3] === EMPTY_RECORD ? {} : restore(items[3]);
+  message.response_metadata = items[4] === EMPTY_RECORD ? {} : restore(items[4]);
   if (length > 5) message.name = restore(items[5]);
-  if (type.className === "AIMessage") {
-    message.tool_calls = restore(items[6]);
-    message.invalid_tool_calls = restore(items[7]);
+  if (type.kind === AI_KIND) {
+    message.tool_calls = items[6] === EMPTY_LIST ? [] : restore(items[6]);
+    message.invalid_tool_calls = items[7] === EMPTY_LIST ? [] : restore(items[7]);
     if (length > 8) message.usage_metadata = restore(items[8]);
   } else {
     for (let i = 0; i < type.fields.length; i++) {

@@ -39,7 +39,10 @@ export function unpack(bytes: Buffer, start = 0, end = bytes.length): Wire {
 }
 
 export function toWire(node: Node): Wire {
-  if (typeof node === "string") return node.isWellFormed() ? node : [Buffer.from(node, "utf16le"), Kind.String];
+  if (typeof node === "string") {
+    // Without its native addon, msgpackr drops a leading byte order mark.
+    return node.isWellFormed() && node.charCodeAt(0) !== 0xfeff ? node : [Buffer.from(node, "utf16le"), Kind.String];
+  }
   if (typeof node === "bigint") return [node.toString(), Kind.BigInt];
   if (node === undefined) return [Kind.Undefined];
   if (typeof node !== "object" || node === null) return Object.is(node, -0) ? [Kind.NegativeZero] : node;

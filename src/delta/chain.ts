@@ -50,6 +50,11 @@ function isBounded(delta: Delta<Version>, value: Node, factor: number): boolean 
   return weightOf(0, delta.sources) <= factor * sizeOf(value) + SLACK_BYTES;
 }
 
+/** The sources that a reader would fetch for a small part of them. That part is better repeated. */
+function hardlyUsed<V extends Version>({ sources, borrowed }: Delta<V>): V[] {
+  return sources.filter((source, i) => source.ownWeight > 4 * borrowed[i] + 256);
+}
+
 /** Finds content of `minSize` or more that has an entry nearly to itself. */
 function loneContent<V extends Version>(catalog: Catalog<V>, minSize: number): (node: Node) => Place<V> | undefined {
   return (node) => {
@@ -69,18 +74,31 @@ export function nextDelta<V extends Version>(value: Node, catalog: Catalog<V>, w
   // Messages are put together from parts only where the serde is seen to give messages back.
   const wholeMessages = sealed && !catalog.holdsMessages();
   let similar: Place<V>[] | undefined;
+  const base = latest && placeOf(latest);
+  const avoided = new Set<V>();
   const known: Known<V> = {
-    base: latest && placeOf(latest),
-    exact: (node) => catalog.exact(node),
-    similar: () => (similar ??= catalog.similar(where.namespace)),
+    base,
+    exact: (node) => {
+      const place = catalog.exact(node);
+      return place && avoided.has(place.source) ? undefined : place;
+    },
+    similar: () => (similar ??= catalog.similar(where.namespace)).filter((place) => !avoided.has(place.source)),
     sealed,
     wholeMessages,
   };
-  const delta = diff(value, known);
+  let delta = diff(value, known);
+  for (const source of hardlyUsed(delta)) if (source !== latest) avoided.add(source);
+  if (avoided.size > 0) delta = diff(value, known);
   // A value that only borrows another channel's chain leaves ending it to that channel.
-  if (isBounded(delta, value, latest && delta.sources.includes(latest) ? 2 : 4)) return delta;
-  const fresh = diff(value, { exact: loneContent(catalog, 0), sealed, wholeMessages });
-  return isBounded(fresh, value, 4) ? fresh : diff(value, { sealed });
+  const isSound = (tried: Delta<V>): boolean =>
+    isBounded(tried, value, latest && tried.sources.includes(latest) ? 2 : 4);
+  if (isSound(delta)) return delta;
+  // What is too heavy may be something borrowed, and not the channel's own chain.
+  const exact = loneContent(catalog, 0);
+  const own = diff(value, { base, exact, sealed, wholeMessages });
+  if (isSound(own)) return own;
+  const fresh = diff(value, { exact, sealed, wholeMessages });
+  return isSound(fresh) ? fresh : diff(value, { sealed });
 }
 
 /**

@@ -25,6 +25,8 @@ const MIN_SLICE = 16;
 const SEARCH_FROM_BYTES = 512;
 const SEARCH_FROM_ITEMS = 4;
 const MAX_SEARCHES = 64;
+/** How many items of candidates one diff may scan, beyond a few times the container that it wants a base for. */
+const MAX_SCANNED = 50_000;
 
 /** Collects the parts of one container, joining neighbouring literals and neighbouring copies. */
 class Parts<Source> {
@@ -80,6 +82,7 @@ function sizeOfRange(branch: Branch, from: number, count: number): number {
 
 class Differ<Source> {
   private searches = 0;
+  private scanned = 0;
 
   constructor(private readonly known: Known<Source>) {}
 
@@ -123,6 +126,8 @@ class Differ<Source> {
     if (score >= target.length - strideOf(target.kind)) return best;
     for (const place of this.candidates(target)) {
       if (!fits(place) || (place.node as Branch).length <= score) continue;
+      this.scanned += (place.node as Branch).length;
+      if (this.scanned > MAX_SCANNED + 8 * target.length) break;
       const rival = resemblance(target, place.node as Branch);
       if (rival > score) [best, score] = [place, rival];
     }

@@ -1,4 +1,4 @@
-import { Kind, type Node, sizeOf } from "./node.js";
+import { type Branch, Kind, type Node, sizeOf } from "./node.js";
 import { Op, type Ops, type Patch } from "./patch.js";
 import { pathOf, type Place } from "./place.js";
 
@@ -14,6 +14,8 @@ export interface Delta<Source> {
   readonly patch: Patch;
   /** What the patch links to, in the order of its link numbers. */
   readonly sources: Source[];
+  /** About how many bytes it takes from each of them. */
+  readonly borrowed: number[];
   /** About how many bytes the patch takes when stored. */
   readonly size: number;
 }
@@ -30,9 +32,12 @@ export function finish<Source>(root: Draft<Source>): Delta<Source> {
     size += sizeOf(node);
     return literals.push(node) - 1;
   };
-  const address = (place: Place<Source>): number[] => {
-    if (!links.has(place.source)) links.set(place.source, links.size);
-    return [links.get(place.source)!, ...pathOf(place)];
+  const borrowed: number[] = [];
+  const address = (place: Place<Source>, share: number): number[] => {
+    if (!links.has(place.source)) links.set(place.source, borrowed.push(0) - 1);
+    const link = links.get(place.source)!;
+    borrowed[link] += share * sizeOf(place.node);
+    return [link, ...pathOf(place)];
   };
   const ops = (draft: Draft<Source>): Ops => {
     size += PART_BYTES;
@@ -42,13 +47,18 @@ export function finish<Source>(root: Draft<Source>): Delta<Source> {
       case "run":
         return [Op.Run, literal(draft.node)];
       case "take":
-        return [Op.Take, ...address(draft.place)];
+        return [Op.Take, ...address(draft.place, 1)];
       case "slice":
-        return [Op.Slice, draft.from, draft.count, ...address(draft.place)];
+        return [
+          Op.Slice,
+          draft.from,
+          draft.count,
+          ...address(draft.place, draft.count / (draft.place.node as Branch | string).length),
+        ];
       default:
         return [Op.Build, draft.kind, ...draft.parts.map(ops)];
     }
   };
   const patch = { ops: ops(root), literals };
-  return { patch, sources: [...links.keys()], size: size + LINK_BYTES * links.size };
+  return { patch, sources: [...links.keys()], borrowed, size: size + LINK_BYTES * links.size };
 }

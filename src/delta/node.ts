@@ -141,6 +141,8 @@ export function readsAs(target: Node, stored: Node): boolean {
  */
 export function noteWritten(written: Node, stored: Node): void {
   if (!(stored instanceof Branch) || !(written instanceof Branch) || readsAs(written, stored)) return;
+  // These two stand for every empty container in the process. What holds them has its own note.
+  if (stored === EMPTY_LIST || stored === EMPTY_RECORD) return;
   stored.written = written;
   if (written.kind !== stored.kind || written.length !== stored.length) return;
   const stride = strideOf(stored.kind);

@@ -58,6 +58,7 @@ function closureOf(roots: readonly Link[], entries: Contents["entries"]): Entry[
 
 async function entriesFor(
   roots: readonly Link[],
+  kept: Selection["kept"],
   scan: Scan,
   contents: Contents,
   codec: Codec,
@@ -66,13 +67,9 @@ async function entriesFor(
   const chains = closureOf(roots, contents.entries);
   try {
     const resolved = await resolve(roots, (link) => contents.entries.get(link.seq), new ThreadCache(), codec);
-    return isResolved(resolved)
-      ? await refold(
-          roots.map((link) => resolved.get(link.seq)!),
-          scan.layout,
-          codec,
-        )
-      : chains;
+    if (!isResolved(resolved)) return chains;
+    const values = roots.map((link) => resolved.get(link.seq)!);
+    return await refold(values, kept, scan.layout, codec);
   } catch (error) {
     notes.push(`${whyUnreadable(error)}, so every delta that a kept value builds on was kept as it is.`);
     return chains;
@@ -109,7 +106,7 @@ export async function planPrune(
   const links = [...[...kept, ...stones].flatMap((slot) => slot.links()), ...pinnedLinks];
   const roots = [...new Map(links.map((link) => [link.seq, link])).values()];
   const notes: string[] = [];
-  const entries = await entriesFor(roots, scan, contents, codec, notes);
+  const entries = await entriesFor(roots, kept, scan, contents, codec, notes);
 
   const live = new Set(contents.live);
   const packedParts = [...kept].map((slot) => slot.members.filter((member) => !live.has(member)));

@@ -1,14 +1,17 @@
 import { type Codec, isSealed } from "../codec/codec.js";
+import { pack } from "../codec/wire.js";
 import { Catalog } from "../delta/catalog.js";
 import { nextDelta } from "../delta/chain.js";
 import { Blob, Branch, Kind, type Node, same } from "../delta/node.js";
 import { isError } from "../errors.js";
 import { u32 } from "../store/bytes.js";
 import { encodeDelta } from "../store/encode-delta.js";
-import { encodeEntry, encodePayload, type Entry, parseEntry } from "../store/entry.js";
+import { encodeEntry, type Entry, parseEntry } from "../store/entry.js";
 import type { Layout } from "../store/layout.js";
 import { evaluate } from "../store/resolve.js";
+import type { Slot } from "../store/slot.js";
 import type { Stored } from "../store/thread-cache.js";
+import { groupBy } from "./contents.js";
 
 class NotRepeatable extends Error {}
 
@@ -23,14 +26,29 @@ function alike(a: Node, b: Node): boolean {
 
 /**
  * Entries for `values` that depend on nothing but each other. Each keeps the seq and digest of the entry that it stands
- * in for, so every link to that one still holds. No reducer is needed: patches fold by themselves.
+ * in for, so every link to that one still holds. No reducer is needed: patches fold by themselves. `slots` say which
+ * of the values are versions of which channel.
  */
-export async function refold(values: Iterable<Stored>, layout: Layout, codec: Codec): Promise<Entry[]> {
+export async function refold(
+  values: Iterable<Stored>,
+  slots: Iterable<Slot>,
+  layout: Layout,
+  codec: Codec,
+): Promise<Entry[]> {
   const catalog = new Catalog<Stored>();
   const entries: Entry[] = [];
+  const versions = groupBy(
+    [...slots].flatMap(
+      ({ namespace, checkpoint }) =>
+        checkpoint?.cells.map(({ channel, links }) => ({ namespace, channel, links })) ?? [],
+    ),
+    ({ links }) => links[0]?.seq,
+  );
   for (const old of [...new Set(values)].toSorted((a, b) => a.seq - b.seq)) {
     // What was written in the clear stays readable without the serde, and what was sealed stays sealed.
-    const where = { namespace: "", channel: layout.streams[old.stream], sealed: old.sealed };
+    const homes = versions.get(old.seq) ?? [];
+    const { namespace = "", channel = layout.streams[old.stream] } = homes.at(0) ?? {};
+    const where = { namespace, channel, sealed: old.sealed };
     const { piece, patch, sources } = await encodeDelta(
       codec,
       old.value,
@@ -38,17 +56,17 @@ export async function refold(values: Iterable<Stored>, layout: Layout, codec: Co
       old.sealed,
     );
     const { stream, seq, digest } = old;
-    const payload = encodePayload(piece);
-    const bytes = Buffer.concat([u32(seq), encodeEntry(stream, sources, payload.bytes, digest)]);
+    const payload = pack(piece);
+    const bytes = Buffer.concat([u32(seq), encodeEntry(stream, sources, payload, digest)]);
     const { stored } = evaluate(
-      { stream, seq, digest, size: payload.size, sealed: isSealed(piece), rolledUp: false },
+      { stream, seq, digest, size: payload.length, sealed: isSealed(piece), rolledUp: false },
       patch,
       sources,
     );
     if (old.sealed && !alike(stored.value, old.value)) throw new NotRepeatable();
     catalog.add(stored, patch);
     catalog.touch(stored);
-    catalog.setLatest("", where.channel, stored);
+    for (const home of homes) catalog.setLatest(home.namespace, home.channel, stored);
     entries.push(parseEntry(bytes));
   }
   return entries;

@@ -54,11 +54,8 @@ export async function takeSnapshot(thread: Thread, scan: Scan, links: readonly L
     throw isError(error, "DATA_DAMAGED") && thread.cache.state?.epoch !== epoch ? new Overtaken() : error;
   });
   if (!resolved) throw new Overtaken();
-  const entries = await refold(
-    links.map((link) => resolved.get(link.seq)!),
-    scan.layout,
-    thread.store.codec,
-  );
+  const values = links.map((link) => resolved.get(link.seq)!);
+  const entries = await refold(values, [], scan.layout, thread.store.codec);
   // The chain is still there behind the snapshot, and writers must go on counting it to know when to end it.
   for (const entry of entries) entry.weight = resolved.get(entry.seq)!.weight;
   return packSegment(

@@ -16,6 +16,8 @@ import type { CheckpointHeader, Versions } from "../store/records.js";
 import type { Thread } from "../store/thread.js";
 import type { Ids } from "./ids.js";
 
+const MAX_LOOK_UPS = 64;
+
 /** The checkpoint of the innermost graph around a subgraph. Pruning needs it, and cannot read encrypted metadata. */
 function callerOf(namespace: string, metadata: CheckpointMetadata | undefined): string | undefined {
   if (namespace === "") return undefined;
@@ -29,6 +31,8 @@ function callerOf(namespace: string, metadata: CheckpointMetadata | undefined): 
 export class ChangeCapture {
   private readonly captures: Captures;
   private readonly namespace: string;
+  private lists: Node[] | undefined;
+  private lookUps = 0;
 
   constructor(
     private readonly thread: Thread,
@@ -123,11 +127,12 @@ export class ChangeCapture {
     }
   }
 
+  /** A history that travels inside another value starts as a stored one does. Rows of numbers are not worth asking. */
   private listStartingWith(first: Node): Branch | undefined {
-    for (const { node } of this.thread.cache.catalog.similar(this.namespace)) {
-      if (node instanceof Branch && node.kind === Kind.List && node.length > 1 && same(first, node.items[0]))
-        return node;
-    }
-    return undefined;
+    if (!(first instanceof Branch) || this.lookUps++ >= MAX_LOOK_UPS) return undefined;
+    this.lists ??= this.thread.cache.catalog.similar(this.namespace).map((place) => place.node);
+    const starts = (node: Node): node is Branch =>
+      node instanceof Branch && node.kind === Kind.List && node.length > 1 && same(first, node.items[0]);
+    return this.lists.find(starts);
   }
 }

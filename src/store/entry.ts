@@ -1,6 +1,6 @@
 import { crc32, deflateRawSync, inflateRawSync } from "node:zlib";
 import type { Piece } from "../codec/codec.js";
-import { pack, unpack } from "../codec/wire.js";
+import { unpack } from "../codec/wire.js";
 import { damaged } from "../errors.js";
 import { Cursor, u32 } from "./bytes.js";
 import { Writer } from "./writer.js";
@@ -56,11 +56,9 @@ export interface Payload {
   readonly rolledUp: boolean;
 }
 
-/** The bytes may be a view of a shared buffer. A roll-up repeats what is stored already, so it is compressed. */
-export function encodePayload(piece: Piece, rolledUp = false): { bytes: Buffer; size: number } {
-  const packed = pack(piece);
-  const bytes = rolledUp ? Buffer.concat([Buffer.of(ROLLED_UP), u32(packed.length), deflateRawSync(packed)]) : packed;
-  return { bytes, size: packed.length };
+/** A roll-up repeats what is stored already, so its packed piece is compressed. */
+export function rolledUpPayload(packed: Buffer): Buffer {
+  return Buffer.concat([Buffer.of(ROLLED_UP), u32(packed.length), deflateRawSync(packed)]);
 }
 
 /** An entry without its seq. One that stands in for another, in a snapshot or after a prune, keeps that one's digest. */

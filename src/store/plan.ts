@@ -1,4 +1,5 @@
-import { type Codec, isSealed } from "../codec/codec.js";
+import { type Codec, isSealed, openPiece, type Piece } from "../codec/codec.js";
+import { pack, unpack } from "../codec/wire.js";
 import type { Catalog } from "../delta/catalog.js";
 import { nextDelta, rollUp, ROOM } from "../delta/chain.js";
 import { diff } from "../delta/diff.js";
@@ -8,7 +9,7 @@ import { Op, wholePatch } from "../delta/patch.js";
 import { locate } from "../errors.js";
 import { NO_BYTES } from "./bytes.js";
 import { type Encoded, encodeDelta, plainDelta } from "./encode-delta.js";
-import { encodeEntry, encodePayload, type Link, writeLink } from "./entry.js";
+import { encodeEntry, type Link, rolledUpPayload, writeLink } from "./entry.js";
 import { type Layout, LayoutDraft } from "./layout.js";
 import { encodeRecord } from "./record.js";
 import { type Cell, type CheckpointHeader, type StoredRecord, WHOLE_LINK } from "./records.js";
@@ -149,7 +150,7 @@ export class Plan {
   private whole(node: Node): Delta<Stored> {
     return this.codec.sealed
       ? diff(node, { sealed: true })
-      : { patch: wholePatch(node), sources: [], size: sizeOf(node) };
+      : { patch: wholePatch(node), sources: [], borrowed: [], size: sizeOf(node) };
   }
 
   private deltaOf({ namespace }: Change, { channel, node }: ChannelValue): Chosen {
@@ -180,16 +181,16 @@ export class Plan {
     return { channel, links: [stored], piece: WHOLE_LINK };
   }
 
-  private append(channel: string, node: Node, { piece, patch, sources }: Encoded, rolledUp: boolean): Stored {
+  private append(channel: string, node: Node, { piece, patch: opened, sources }: Encoded, rolledUp: boolean): Stored {
     const position = this.entries.length;
     const stream = this.names.stream(channel);
-    const { bytes: payload, size } = encodePayload(piece, rolledUp);
-    const bytes = encodeEntry(
-      stream,
-      sources.map((source) => this.place(source, position)),
-      payload,
-    );
-    const traits = { stream, seq: -position - 1, digest: bytes.readInt32BE(), size, sealed: isSealed(piece), rolledUp };
+    const sealed = isSealed(piece);
+    const packed = pack(piece);
+    const links = sources.map((source) => this.place(source, position));
+    const bytes = encodeEntry(stream, links, rolledUp ? rolledUpPayload(packed) : packed);
+    // The cache keeps what the bytes hold, not the caller's strings: a slice of a string would keep all of it alive.
+    const patch = sealed ? opened : openPiece(unpack(packed) as Piece);
+    const traits = { stream, seq: -position - 1, digest: bytes.readInt32BE(), size: packed.length, sealed, rolledUp };
     const evaluated = evaluate(traits, patch, sources);
     if (this.codec.sealed) noteWritten(node, evaluated.stored.value);
     this.entries.push(evaluated);

@@ -167,7 +167,7 @@ describe("forged with the right checksums,", () => {
     await putLine(cold(), config, 3, notes);
     await cold().compact("t");
     const archive = "langgraph:{t}:archive";
-    const segment = Buffer.concat([u32(claimed), u32(bomb.length), bomb]);
+    const segment = Buffer.concat([u32(claimed), u32(bomb.length), Buffer.of(0), bomb]);
     const [id, real] = [segmentId(segment), (await server.admin.hgetBuffer(archive, "snapshot")).toString("hex")];
     await server.admin.hset(archive, segmentField(id), segment, "snapshot", Buffer.from(id, "hex"));
     await server.admin.hset(archive, directoryField(id), await server.admin.hgetBuffer(archive, directoryField(real)));

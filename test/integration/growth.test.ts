@@ -1,4 +1,4 @@
-import { RemoveMessage } from "@langchain/core/messages";
+import { AIMessage, RemoveMessage } from "@langchain/core/messages";
 import { Annotation, entrypoint, getPreviousState, MessagesAnnotation, Send } from "@langchain/langgraph";
 import { START, StateGraph, task } from "@langchain/langgraph";
 import { describe, expect, it } from "vitest";
@@ -70,6 +70,19 @@ const WORKLOADS = {
         draft: draft + text + answerTo(text),
       })).compile({ checkpointer }),
     input: asText,
+  },
+  "replies that all have the same metadata": {
+    graph: (checkpointer) =>
+      oneNode(MessagesAnnotation, (state) => ({
+        messages: [new AIMessage({ content: answerTo(last(state)), response_metadata: { model: question(-1) } })],
+      })).compile({ checkpointer }),
+  },
+  "a second channel that collects each reply's text": {
+    graph: (checkpointer) =>
+      oneNode(Annotation.Root({ ...MessagesAnnotation.spec, answers: Annotation() }), (state) => ({
+        ...reply(state),
+        answers: [...(state.answers ?? []), answerTo(last(state))],
+      })).compile({ checkpointer }),
   },
   "a sliding window": {
     graph: (checkpointer) =>

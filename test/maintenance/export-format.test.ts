@@ -28,7 +28,7 @@ const atLine = (number) => ({ code: "BAD_EXPORT", message: expect.stringMatching
 
 describe("an export", () => {
   it("of version 1 is still read", async () => {
-    await importText(store.saver(), readFileSync(new URL("export-v1.jsonl", import.meta.url), "utf8"));
+    await importText(store.saver(), readFileSync(new URL("../fixtures/export-1.jsonl", import.meta.url), "utf8"));
     expect(await readChat(store.saver())).toEqual(transcript(3));
   });
 
