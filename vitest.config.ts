@@ -1,6 +1,10 @@
 import { defineConfig } from "vitest/config";
 
-const SLOW = ["test/{faults,package}/**/*.test.ts", "test/worker/{processes,topologies}.test.ts"];
+const SLOW = [
+  "test/{faults,package,cli,migration}/**/*.test.ts",
+  "test/worker/{processes,topologies}.test.ts",
+  "test/integration/growth.test.ts",
+];
 
 // A test of the built package or its command calls `await freshBuild()` (test/support/fresh-build.ts), which is safe in
 // parallel. No test reads or writes dist/, which may be stale, and tests that need no build never wait for one.
@@ -10,6 +14,7 @@ export default defineConfig({
       { extends: true, test: { name: "quick", include: ["test/**/*.test.ts"], exclude: SLOW } },
       { extends: true, test: { name: "slow", include: SLOW } },
     ],
+    maxWorkers: "100%", // Tests spend much of their time waiting for servers.
     globals: true, // LangGraph's validation suite needs them.
     globalSetup: "test/support/embed-lua.ts",
     // Timeouts only catch hangs. Tests share their cores with real servers, and a hook may have to install one.

@@ -106,11 +106,15 @@ class Differ<Source> {
   }
 
   private string(text: string, base: Place<Source> | undefined): Draft<Source> | undefined {
+    const candidates = this.candidates(text);
+    // The catalog does not know the versions of a growing string by their content.
+    const equal = candidates.find((place) => place.node === text);
+    if (equal) return { op: "take", place: equal };
     const draft = base && typeof base.node === "string" ? diffString(text, base) : undefined;
     if (draft) return draft;
     let best: Place<Source> | undefined;
     let longest = text.length / 4;
-    for (const place of this.candidates(text)) {
+    for (const place of candidates) {
       const shared = typeof place.node === "string" ? commonPrefix(text, place.node) : 0;
       if (shared > longest) [best, longest] = [place, shared];
     }

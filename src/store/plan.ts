@@ -1,11 +1,12 @@
 import { type Codec, isSealed, openPiece, type Piece } from "../codec/codec.js";
 import { pack, unpack } from "../codec/wire.js";
 import type { Catalog } from "../delta/catalog.js";
-import { nextDelta, rollUp, ROOM } from "../delta/chain.js";
+import { nextDelta } from "../delta/chain.js";
 import { diff } from "../delta/diff.js";
 import type { Delta } from "../delta/draft.js";
 import { type Node, noteWritten, sizeOf } from "../delta/node.js";
 import { Op, wholePatch } from "../delta/patch.js";
+import { anchorAt, rollUp } from "../delta/roll-up.js";
 import { locate } from "../errors.js";
 import { NO_BYTES } from "./bytes.js";
 import { type Encoded, encodeDelta, plainDelta } from "./encode-delta.js";
@@ -158,10 +159,7 @@ export class Plan {
     const { catalog } = this;
     const latest = catalog.latestOf(namespace, channel);
     // A compaction has snapshotted this chain. A roll-up on an anchor from before would make cold reads open segments.
-    if (latest?.anchor && latest.anchor.seq > 0 && latest.anchor.seq <= this.packed) {
-      latest.anchor = undefined;
-      latest.room = ROOM;
-    }
+    if (latest?.anchor && latest.anchor.seq > 0 && latest.anchor.seq <= this.packed) anchorAt(latest);
     const where = { namespace, channel, sealed: this.codec.sealed };
     const delta = nextDelta(node, catalog, where);
     const rolled = rollUp(node, delta, catalog, where);

@@ -1,7 +1,8 @@
 import { type Codec, isSealed, openPiece } from "../codec/codec.js";
-import { ENTRY_WEIGHT, ROOM, trunkOf, weightOf } from "../delta/chain.js";
+import { ENTRY_WEIGHT, trunkOf, weightOf } from "../delta/chain.js";
 import { footprintOf, type Node } from "../delta/node.js";
 import { applyPatch, type Patch } from "../delta/patch.js";
+import { ROOM } from "../delta/roll-up.js";
 import { type Entry, type Link, type Payload, payloadOf } from "./entry.js";
 import { type Cell, WHOLE_LINK } from "./records.js";
 import type { Stored, ThreadCache } from "./thread-cache.js";
@@ -44,7 +45,7 @@ export function evaluate(traits: Traits, patch: Patch, sources: readonly Stored[
   const value = applyPatch(patch, linked, effort);
   const ownWeight = ENTRY_WEIGHT + traits.size + Math.floor(effort.copied / COPY_DISCOUNT);
   const isAnchor = traits.rolledUp || traits.weight !== undefined;
-  const trunk = isAnchor ? undefined : trunkOf(sources);
+  const trunk = isAnchor ? undefined : trunkOf(sources.filter((source) => source.stream === traits.stream));
   const stored: Stored = {
     stream: traits.stream,
     seq: traits.seq,

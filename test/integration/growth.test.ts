@@ -9,7 +9,6 @@ import { scriptedAgent } from "./scripted-agent.js";
 import { useStore } from "./use-store.js";
 
 const store = useStore();
-const TURNS = 20;
 
 const oneNode = (state, node) => new StateGraph(state).addNode("node", node).addEdge(START, "node");
 const last = ({ messages }) => messages.at(-1).content;
@@ -77,6 +76,14 @@ const WORKLOADS = {
         messages: [new AIMessage({ content: answerTo(last(state)), response_metadata: { model: question(-1) } })],
       })).compile({ checkpointer }),
   },
+  "replies that have ids, and all the same metadata": {
+    graph: (checkpointer) =>
+      oneNode(MessagesAnnotation, (state) => {
+        const response_metadata = { model: question(-1).slice(0, 130) };
+        const id = `reply ${state.messages.length}`;
+        return { messages: [new AIMessage({ id, content: answerTo(last(state)), response_metadata })] };
+      }).compile({ checkpointer }),
+  },
   "a second channel that collects each reply's text": {
     graph: (checkpointer) =>
       oneNode(Annotation.Root({ ...MessagesAnnotation.spec, answers: Annotation() }), (state) => ({
@@ -92,20 +99,23 @@ const WORKLOADS = {
   },
 };
 
+// Roll-ups add a fixed share once a chain has 96 entries, so both lengths lie past that: a chat makes four entries a turn,
+// a workload with text for input one. A serde gets no roll-ups.
 describe.each([
   { mode: "one saver", options: {}, reuse: true },
   { mode: "a new saver each turn", options: {} },
   { mode: "a new, encrypting saver each turn", options: { serde: encryptingSerde() } },
 ])("storage grows linearly with $mode", ({ options, reuse }) => {
   it.each(Object.entries(WORKLOADS))("on %s", async (_name, { graph, input = ask }) => {
+    const turns = options.serde ? 20 : input === asText ? 100 : 52;
     const [warm, sizes] = [store.saver(options), []];
-    for (let turn = 1; turn <= 2 * TURNS; turn++) {
+    for (let turn = 1; turn <= 2 * turns; turn++) {
       await graph(reuse ? warm : store.saver(options)).invoke(input(turn), threadConfig());
-      if (turn % TURNS === 0) sizes.push(await store.bytes());
+      if (turn % turns === 0) sizes.push(await store.bytes());
     }
-    expect(sizes[0]).toBeGreaterThan(TURNS * 800);
+    expect(sizes[0]).toBeGreaterThan(turns * 800);
     expect(sizes[1] / sizes[0]).toBeLessThan(2.2);
     // One whole copy of the state in each turn would average 20 times the text.
-    expect(sizes[1] / (2 * TURNS * 800)).toBeLessThan(options.serde ? 16 : 10);
+    expect(sizes[1] / (2 * turns * 800)).toBeLessThan(options.serde ? 16 : 10);
   });
 });

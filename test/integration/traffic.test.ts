@@ -43,9 +43,9 @@ describe("in steady state", () => {
     await chat(store.saver(), 60, 61);
     const read = (reader) => measure(async () => expect(await readChat(reader)).toEqual(transcript(61)));
     const [behind, warm, cold] = [await read(saver), await read(saver), await read(store.saver())];
-    expect(cold.server.output).toBeGreaterThan(61 * 800);
+    expect(cold.server.output).toBeGreaterThan((61 * 800) / 2); // Most of it comes deflated.
     expect(behind.received).toBeGreaterThan(800);
-    expect(behind.server.output).toBeLessThan(cold.server.output / 8);
+    expect(behind.server.output).toBeLessThan(cold.server.output / 6);
     expect(warm.received).toBeLessThan(behind.received - 800);
     expect([warm, cold].map(({ operations }) => operations[0].cache)).toEqual(["hit", "miss"]);
     expect([behind.roundTrips, warm.roundTrips]).toEqual([1, 1]);

@@ -1,0 +1,65 @@
+import type { Catalog } from "./catalog.js";
+import { isHardlyUsed, SLACK_BYTES, trunkOf, type Version, weightOf, type Whereabouts } from "./chain.js";
+import { diff } from "./diff.js";
+import type { Delta } from "./draft.js";
+import { Branch, Kind, type Node, same, sizeOf } from "./node.js";
+import { type Place, placeOf } from "./place.js";
+
+/** How many entries a chain takes between roll-ups. */
+export const ROOM = 96;
+/** For content this large a copy would save little time and cost much memory, so a roll-up only points at it. */
+const NEVER_COPIED = 1024;
+
+/** Makes `version` what its chain's next roll-up builds on. */
+export function anchorAt(version: Version): void {
+  version.anchor = undefined;
+  version.room = ROOM;
+}
+
+function isDue(value: Node, delta: Delta<Version>, latest: Version | undefined): boolean {
+  // The first snapshot of a DeltaChannel has no earlier version, only the writes.
+  if (!latest) return value instanceof Branch && value.kind === Kind.Snapshot && delta.sources.length > ROOM;
+  // A value that borrows another channel's chain leaves rolling it up to that channel.
+  if (latest.room >= delta.sources.length || !delta.sources.includes(latest) || same(value, latest.value)) return false;
+  // A DiffChannel is rolled up at its snapshots, which would otherwise repeat its writes a second time.
+  const isStep = value instanceof Branch && latest.value instanceof Branch && value.length > latest.value.length;
+  return !(isStep && value.kind === Kind.Chain);
+}
+
+function largeContent<V extends Version>(catalog: Catalog<V>): (node: Node) => Place<V> | undefined {
+  return (node) => {
+    const place = sizeOf(node) >= NEVER_COPIED ? catalog.exact(node) : undefined;
+    // A small entry with a large value is a version in the very chain that the roll-up is to replace.
+    if (!place || place.source.ownWeight < NEVER_COPIED) return undefined;
+    return isHardlyUsed(place.source, sizeOf(node)) ? undefined : place;
+  };
+}
+
+/**
+ * A cold read pays for each entry far more than for its bytes. So when `delta` would continue a long chain, this gives a
+ * roll-up to store instead: a patch against the last roll-up that repeats the small content added since.
+ */
+export function rollUp<V extends Version>(
+  value: Node,
+  delta: Delta<V>,
+  catalog: Catalog<V>,
+  where: Whereabouts,
+): Delta<V> | undefined {
+  const latest = catalog.latestOf(where.namespace, where.channel);
+  // Ciphertext does not compress, and a serde's own work outweighs fetching entries.
+  if (where.sealed || !isDue(value, delta, latest)) return undefined;
+  const anchor = latest?.anchor ?? latest;
+  const exact = largeContent(catalog);
+  let rolled = diff(value, { base: anchor && placeOf(anchor), exact });
+  // Large content that came in with a version keeps that version's chain needed, so only what follows it is rolled up.
+  const needed = trunkOf(rolled.sources.filter((source) => source !== anchor && source.weight > 2 * source.ownWeight));
+  if (needed) {
+    const shorter = diff(value, { base: placeOf(needed), exact });
+    if (shorter.size <= rolled.size + SLACK_BYTES) rolled = shorter;
+  }
+  // Storage stays linear only if a roll-up holds no more than was added since the last.
+  const added = weightOf(delta.size, delta.sources) - (anchor?.weight ?? 0);
+  if (rolled.size <= 1.5 * added + SLACK_BYTES) return rolled;
+  if (latest) anchorAt(latest);
+  return undefined;
+}
