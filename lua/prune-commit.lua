@@ -51,7 +51,7 @@ end
 
 -- A new stamp makes every writer prove its links again.
 state.stamp, state.checkpoints = ARGV[4], state.checkpoints - tonumber(ARGV[13])
-state.fresh = math.max(0, state.fresh - tonumber(ARGV[14]))
+state.fresh, state.pruned = math.max(0, state.fresh - tonumber(ARGV[14])), true
 return commit(state, function()
   each_range("ZREMRANGEBYLEX")
   redis.call("ZREMRANGEBYLEX", INDEX, "[m", "(n")

@@ -84,7 +84,7 @@ export function parseEntry(bytes: Buffer): Entry {
   return { stream, seq, digest, links, bytes, payloadAt: cursor.at, weight: undefined };
 }
 
-export function isIntact(bytes: Buffer): boolean {
+function isIntact(bytes: Buffer): boolean {
   if (bytes.length < 10) return false;
   return (crc32(new Uint8Array(bytes.buffer, bytes.byteOffset + 8, bytes.length - 8)) | 0) === bytes.readInt32BE(4);
 }

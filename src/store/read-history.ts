@@ -1,6 +1,6 @@
 import type { Node } from "../delta/node.js";
 import { isError } from "../errors.js";
-import { Ancestry } from "./ancestry.js";
+import { ancestorMissing, Ancestry } from "./ancestry.js";
 import { NO_BYTES, sha1, u32 } from "./bytes.js";
 import type { Argument } from "./connection.js";
 import { Claim, fetchValues, findIn } from "./fetch.js";
@@ -75,9 +75,11 @@ async function readOnce(thread: Thread, { namespace, id, channels }: HistoryRequ
   thread.cache.trail = walked;
 
   const slotOf = slotFinder(thread, namespace, walked);
-  const ancestry = new Ancestry(asked, (await slotOf(decodeId(start)))?.checkpoint?.parentId);
-  const atHand = new Map(walked.map((slot) => [slot.id, slot]));
-  while (ancestry.next !== undefined) ancestry.visit(atHand.get(ancestry.next) ?? (await slotOf(ancestry.next)));
+  const checkpoint = (await slotOf(decodeId(start)))?.checkpoint;
+  // It may have been read just before a prune removed it, and no history would pass for an empty channel.
+  if (!checkpoint && answer.state.pruned) throw ancestorMissing(decodeId(start), asked[0]);
+  const ancestry = new Ancestry(asked, checkpoint?.parentId);
+  while (ancestry.next !== undefined) ancestry.visit(await slotOf(ancestry.next));
   const cells = ancestry.cells();
 
   const links = linksOf(cells);

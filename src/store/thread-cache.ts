@@ -36,6 +36,8 @@ export interface ThreadState {
   readonly updated: number;
   /** The thread's own idle lifetime in ms, 0 when it is pinned; absent when it follows the default. */
   readonly ttl?: number | undefined;
+  /** Whether checkpoints have ever been pruned from it. */
+  readonly pruned?: true;
   readonly torn?: true;
 }
 

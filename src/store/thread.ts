@@ -45,7 +45,7 @@ export function torn(): RedisDeltaError {
   return new RedisDeltaError("THREAD_TORN", `${problem}. ${next}`);
 }
 
-export function formatTooNew(format: string): RedisDeltaError {
+function formatTooNew(format: string): RedisDeltaError {
   const problem = `The thread is stored in format ${format}, and this version reads format 1`;
   return new RedisDeltaError("FORMAT_TOO_NEW", `${problem}. Upgrade langgraph-redis-delta.`);
 }

@@ -1,3 +1,4 @@
+import { isError } from "../errors.js";
 import { ancestorMissing } from "./ancestry.js";
 import { randomToken } from "./bytes.js";
 import type { Layout } from "./layout.js";
@@ -26,7 +27,11 @@ async function prime(thread: Thread, changes: readonly Change[]): Promise<void> 
     if (!loaded) continue;
     read.add(addressName(loaded.slot));
     const channels = loaded.checkpoint.replayed;
-    if (channels.length > 0) await readHistory(thread, { namespace, id: loaded.slot.id, channels });
+    if (channels.length === 0) continue;
+    // Only bases are wanted here. Whether the write itself lacks an ancestor is for Redis to say.
+    await readHistory(thread, { namespace, id: loaded.slot.id, channels }).catch((error: unknown) => {
+      if (!isError(error, "ANCESTOR_MISSING")) throw error;
+    });
   }
   thread.cache.primed = true;
 }

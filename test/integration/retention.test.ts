@@ -105,6 +105,17 @@ describe.each([
 });
 
 describe("prune", () => {
+  it("does not let a DeltaChannel that was read just before it come back empty", async () => {
+    const saver = store.saver();
+    const graph = approvalsGraph(saver, [], { list: LISTS["a DeltaChannel"] });
+    await graph.invoke({ done: ["start"] }, config);
+    const read = await saver.getTuple(config);
+    for (const resume of ["yes", "yes"]) await graph.invoke(new Command({ resume }), config);
+    await store.saver().prune("t", { keepLast: 1 });
+    const history = saver.getDeltaChannelHistory({ config: read.config, channels: ["done"] });
+    await expect(history).rejects.toMatchObject({ code: "ANCESTOR_MISSING" });
+  });
+
   /** Six checkpoints, written 50, 40 … 0 minutes ago. */
   async function agedThread() {
     const now = Date.now();

@@ -10,7 +10,7 @@ import { type Finding, finding } from "./finding.js";
 
 const BEHIND_MS = 15 * 60_000;
 
-export function judgeBacklog(backlog: Backlog): Finding {
+function judgeBacklog(backlog: Backlog): Finding {
   const { waiting, active, retrying, failed, oldestWaitingMs, workerRunning, nextSweepAt } = backlog;
   const counts = `${waiting} waiting, ${active} active, ${retrying} retrying, ${failed} failed`;
   if (!workerRunning) {
