@@ -44,7 +44,7 @@ export interface Whereabouts {
   readonly sealed: boolean;
 }
 
-function isBounded(delta: Delta<Version>, value: Node, factor: number): boolean {
+export function isBounded(delta: Delta<Version>, value: Node, factor: number): boolean {
   return weightOf(0, delta.sources) <= factor * sizeOf(value) + SLACK_BYTES;
 }
 

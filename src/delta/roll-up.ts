@@ -1,5 +1,5 @@
 import type { Catalog } from "./catalog.js";
-import { isHardlyUsed, SLACK_BYTES, trunkOf, type Version, weightOf, type Whereabouts } from "./chain.js";
+import { isBounded, isHardlyUsed, SLACK_BYTES, trunkOf, type Version, weightOf, type Whereabouts } from "./chain.js";
 import { diff } from "./diff.js";
 import type { Delta } from "./draft.js";
 import { Branch, Kind, type Node, same, sizeOf } from "./node.js";
@@ -16,19 +16,25 @@ export function anchorAt(version: Version): void {
   version.room = ROOM;
 }
 
+/** A declared channel's snapshot, which gathers many writes at once. */
+function isSnapshot(value: Node): boolean {
+  return value instanceof Branch && (value.kind === Kind.Snapshot || (value.kind === Kind.Chain && value.length === 1));
+}
+
 function isDue(value: Node, delta: Delta<Version>, latest: Version | undefined): boolean {
-  // The first snapshot of a DeltaChannel has no earlier version, only the writes.
-  if (!latest) return value instanceof Branch && value.kind === Kind.Snapshot && delta.sources.length > ROOM;
+  if ((latest?.room ?? ROOM) >= delta.sources.length || (latest && same(value, latest.value))) return false;
+  // Even one that could borrow a `Send`'s copy of the history: that copy is built on every write.
+  if (isSnapshot(value)) return true;
+  // A DiffChannel is rolled up only at its snapshots, which would otherwise repeat its writes a second time.
+  if (value instanceof Branch && value.kind === Kind.Chain) return false;
   // A value that borrows another channel's chain leaves rolling it up to that channel.
-  if (latest.room >= delta.sources.length || !delta.sources.includes(latest) || same(value, latest.value)) return false;
-  // A DiffChannel is rolled up at its snapshots, which would otherwise repeat its writes a second time.
-  const isStep = value instanceof Branch && latest.value instanceof Branch && value.length > latest.value.length;
-  return !(isStep && value.kind === Kind.Chain);
+  return latest !== undefined && delta.sources.includes(latest);
 }
 
 function largeContent<V extends Version>(catalog: Catalog<V>): (node: Node) => Place<V> | undefined {
   return (node) => {
-    const place = sizeOf(node) >= NEVER_COPIED ? catalog.exact(node) : undefined;
+    const isList = node instanceof Branch && node.kind === Kind.List;
+    const place = !isList && sizeOf(node) >= NEVER_COPIED ? catalog.exact(node) : undefined;
     // A small entry with a large value is a version in the very chain that the roll-up is to replace.
     if (!place || place.source.ownWeight < NEVER_COPIED) return undefined;
     return isHardlyUsed(place.source, sizeOf(node)) ? undefined : place;
@@ -59,7 +65,9 @@ export function rollUp<V extends Version>(
   }
   // Storage stays linear only if a roll-up holds no more than was added since the last.
   const added = weightOf(delta.size, delta.sources) - (anchor?.weight ?? 0);
-  if (rolled.size <= 1.5 * added + SLACK_BYTES) return rolled;
+  // Nor may it carry on a chain that `delta` has left, unless it is light enough to.
+  const mayGoOn = (latest && delta.sources.includes(latest)) || isBounded(rolled, value, 2);
+  if (mayGoOn && rolled.size <= 1.5 * added + SLACK_BYTES) return rolled;
   if (latest) anchorAt(latest);
   return undefined;
 }
