@@ -39,7 +39,7 @@ class Lane {
 
   /** Waits until the values of the writes queued so far are complete, and rejects those whose serde failed. */
   async awaitCaptures(): Promise<void> {
-    for (const write of this.waiting.filter(({ captured }) => captured)) {
+    for (const write of this.waiting.filter(({ captured }) => captured !== undefined)) {
       try {
         await write.captured;
         write.captured = undefined;
