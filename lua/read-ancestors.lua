@@ -13,7 +13,7 @@
 
 local MAX_SLOTS = 10000
 
-local state, json, refusal = open_for_reading()
+local state, json, refusal, last_root = open_for_reading()
 if not state then
   return refusal
 elseif state.layout ~= ARGV[1] then

@@ -9,7 +9,7 @@
 
 -- @include lib/reading
 
-local state, json, refusal = open_for_reading()
+local state, json, refusal, last_root = open_for_reading()
 if not state then
   return refusal
 end
