@@ -16,7 +16,6 @@ export const PROBES = [
   "EXISTS K",
   "GET K",
   "HDEL K f",
-  "HEXISTS K f",
   "HGET K f",
   "HGETALL K",
   "HKEYS K",
