@@ -43,7 +43,8 @@ export async function checkChannels(graph: CompiledGraph): Promise<ChannelReport
       if (/^(__start__$|__end__$|__pregel_|branch:|join:)/.test(channel)) continue;
       const where = { graph: nested.path, channel };
       report.channels.push({ ...where, kind: kindOf(spec), storedAs: storageOf(spec, nested) });
-      for (const code of problemsOf(spec, nested)) report.problems.push({ ...where, code, message: PROBLEMS[code] });
+      for (const code of problemsOf(spec, nested, graph))
+        report.problems.push({ ...where, code, message: PROBLEMS[code] });
     }
   }
   return report;
@@ -62,9 +63,9 @@ function storageOf(spec: BaseChannel, { saver }: NestedGraph): Row["storedAs"] {
   return innerSaver(saver) ? "whole values" : "patches";
 }
 
-function* problemsOf(spec: BaseChannel, { path, graph, saver }: NestedGraph): Generator<Code> {
+function* problemsOf(spec: BaseChannel, { graph, saver }: NestedGraph, root: CompiledGraph): Generator<Code> {
   if (kindOf(spec) === "plain") return;
-  if (!saver && path === "" && graph.checkpointer !== false) yield "NO_CHECKPOINTER";
+  if (!saver && graph.checkpointer !== false && root.checkpointer !== false) yield "NO_CHECKPOINTER";
   if (isDiffChannel(spec)) {
     if (saver && !storesDiffChains(saver)) yield "SAVER_NOT_WRAPPED";
     if (spec.snapshotEvery === Infinity) yield "UNBOUNDED_REPLAY";

@@ -15,6 +15,8 @@ export interface NestedGraph {
   readonly graph: CompiledGraph;
   /** A subgraph uses its parent's saver in preference to its own. */
   readonly saver: BaseCheckpointSaver | undefined;
+  /** What its subgraphs get. A graph compiled with `checkpointer: false` passes on its parent's. */
+  readonly lends: BaseCheckpointSaver | undefined;
 }
 
 /** The graph, then every subgraph that LangGraph can find in it. */
@@ -23,16 +25,18 @@ export async function graphsOf(root: CompiledGraph): Promise<NestedGraph[]> {
     const reason = "Expected a compiled graph: the result of builder.compile(), or agent.graph.";
     throw new RedisDeltaError("INVALID_ARGUMENT", reason);
   }
-  const found: NestedGraph[] = [{ path: "", graph: root, saver: saverOf(root) }];
+  const found: NestedGraph[] = [{ path: "", graph: root, ...saversOf(root) }];
   for (const parent of found) {
     for await (const [name, graph] of parent.graph.getSubgraphsAsync()) {
-      found.push({ path: parent.path ? `${parent.path}|${name}` : name, graph, saver: saverOf(graph, parent.saver) });
+      // A RemoteGraph has no channels here, and would ask its server for its subgraphs.
+      if (!graph.channels) continue;
+      found.push({ path: parent.path ? `${parent.path}|${name}` : name, graph, ...saversOf(graph, parent.lends) });
     }
   }
   return found;
 }
 
-function saverOf({ checkpointer }: CompiledGraph, lent?: BaseCheckpointSaver): BaseCheckpointSaver | undefined {
-  if (checkpointer === false) return undefined;
-  return lent ?? (checkpointer === true ? undefined : checkpointer);
+function saversOf({ checkpointer }: CompiledGraph, lent?: BaseCheckpointSaver): Pick<NestedGraph, "saver" | "lends"> {
+  const lends = lent ?? (typeof checkpointer === "boolean" ? undefined : checkpointer);
+  return { saver: checkpointer === false ? undefined : lends, lends };
 }

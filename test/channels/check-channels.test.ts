@@ -6,12 +6,13 @@ import {
   messagesStateReducer,
 } from "@langchain/langgraph";
 import { START, UntrackedValueChannel } from "@langchain/langgraph";
+import { RemoteGraph } from "@langchain/langgraph/remote";
 import { expect, test } from "vitest";
 import { checkChannels } from "../../src/channels/check-channels.js";
 import { DiffChannel } from "../../src/channels/diff-channel.js";
 import { stampMessageIds } from "../../src/channels/messages.js";
 import { withDiffChains } from "../../src/channels/with-diff-chains.js";
-import { delta, diff, diffMessages, echo, plain, stateGraph } from "./graphs.js";
+import { delta, diff, diffMessages, echo, plain, stateGraph, thread } from "./graphs.js";
 
 const wrapped = () => withDiffChains(new MemorySaver());
 const windowed = (list, write) => messagesStateReducer(list, write).slice(-10);
@@ -65,6 +66,37 @@ test("a subgraph is judged by its parent's saver, which is the one it gets", asy
     .addEdge(START, "child")
     .compile({ checkpointer: new MemorySaver() });
   expect((await checkChannels(graph)).problems).toMatchObject([{ graph: "child", code: "SAVER_NOT_WRAPPED" }]);
+});
+
+test("a graph that stores nothing still lends its parent's saver to its own subgraphs", async () => {
+  const middle = stateGraph({ log: plain() })
+    .addNode("inner", echo(diff(), undefined))
+    .addEdge(START, "inner")
+    .compile({ checkpointer: false });
+  const checkpointer = new MemorySaver();
+  const graph = stateGraph({ log: plain() })
+    .addNode("middle", middle)
+    .addEdge(START, "middle")
+    .compile({ checkpointer });
+  expect((await checkChannels(graph)).problems).toMatchObject([{ graph: "middle|inner", code: "SAVER_NOT_WRAPPED" }]);
+  await graph.invoke({}, thread());
+  expect(Object.keys(checkpointer.storage.t)).toContainEqual(expect.stringContaining("|inner:"));
+});
+
+test.each([
+  [undefined, [{ graph: "child", code: "NO_CHECKPOINTER" }]],
+  [false, []],
+])("a subgraph's delta channel under checkpointer: %s", async (checkpointer, problems) => {
+  const builder = stateGraph({ log: plain() }).addNode("child", echo(diff(), undefined)).addEdge(START, "child");
+  expect((await checkChannels(builder.compile({ checkpointer }))).problems).toMatchObject(problems);
+});
+
+test("a remote subgraph is left to its own server", async () => {
+  const graph = stateGraph({ log: diff() })
+    .addNode("remote", new RemoteGraph({ graphId: "agent", client: {} }))
+    .addEdge(START, "remote")
+    .compile({ checkpointer: wrapped() });
+  expect((await checkChannels(graph)).channels).toMatchObject([{ graph: "", channel: "log" }]);
 });
 
 test("a graph that is not compiled is refused", async () => {
