@@ -85,3 +85,8 @@ export function ancestorMissing(id: string, place: Place): RedisDeltaError {
     { threadId: String(place.thread_id) },
   );
 }
+
+export function circular(place: Place): RedisDeltaError {
+  const reason = "Stored data is damaged: a checkpoint is its own ancestor. Restore or delete the thread.";
+  return new RedisDeltaError("DATA_DAMAGED", reason, { threadId: String(place.thread_id) });
+}

@@ -1,7 +1,6 @@
 import type { RunnableConfig } from "@langchain/core/runnables";
 import type { BaseCheckpointSaver, DeltaChannelHistory } from "@langchain/langgraph-checkpoint";
-import { RedisDeltaError } from "../errors.js";
-import { Ancestors, placeOf } from "./ancestors.js";
+import { Ancestors, circular, placeOf } from "./ancestors.js";
 
 /** Whether the saver replaces the base class's walk, which reads one ancestor a call. */
 export function hasOwnHistory(saver: object): boolean {
@@ -32,7 +31,7 @@ export async function batchedHistory(
   let step = { id: target?.checkpoint.id ?? "", parent: target?.parentConfig?.configurable?.checkpoint_id };
   try {
     while (step.parent && open.size > 0) {
-      if (visited.has(step.parent)) throw circular(ancestors.place.thread_id);
+      if (visited.has(step.parent)) throw circular(ancestors.place);
       visited.add(step.parent);
       const ancestor = await ancestors.get(step.parent, step.id, expected);
       for (const write of ancestor.writes.toReversed()) open.get(write[1])?.writes.push(write);
@@ -44,9 +43,4 @@ export async function batchedHistory(
   }
   for (const history of histories.values()) history.writes.reverse();
   return Object.fromEntries(histories);
-}
-
-export function circular(threadId: string): RedisDeltaError {
-  const reason = "Stored data is damaged: a checkpoint is its own ancestor. Restore or delete the thread.";
-  return new RedisDeltaError("DATA_DAMAGED", reason, { threadId: String(threadId) });
 }

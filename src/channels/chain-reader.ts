@@ -1,8 +1,7 @@
 import type { BaseCheckpointSaver } from "@langchain/langgraph-checkpoint";
 import { createChain, type DiffChainValue } from "../delta/write-log.js";
 import { locate, RedisDeltaError } from "../errors.js";
-import { ancestorMissing, Ancestors, type Place } from "./ancestors.js";
-import { circular } from "./batched-history.js";
+import { ancestorMissing, Ancestors, circular, configAt, type Place } from "./ancestors.js";
 import { copyValue } from "./copy-value.js";
 import { isStored, readStored, type Entry, type Stored, type Tip } from "./stored-diff.js";
 
@@ -46,7 +45,7 @@ export class ChainReader {
     const { at, depth, logged } = entry;
     const entries = new Map([[entry.at, entry]]);
     while (entry.prev !== null) {
-      if (entries.has(entry.prev)) throw circular(this.place.thread_id);
+      if (entries.has(entry.prev)) throw circular(this.place);
       entry = await this.#entryAt(channel, entry.prev, entry.at, entry.depth);
       entries.set(entry.at, entry);
     }
@@ -72,7 +71,7 @@ export class ChainReader {
   /** A run that was under way when its head was flattened builds on what is now a plain value. */
   async #flattened(channel: string, id: string): Promise<Entry> {
     await this.close();
-    const tuple = await this.saver.getTuple({ configurable: { ...this.place, checkpoint_id: id } });
+    const tuple = await this.saver.getTuple(configAt(this.place, id));
     const base = tuple?.checkpoint.channel_values[channel];
     if (base === undefined) throw ancestorMissing(id, this.place);
     return { kind: "entry", at: id, prev: null, base, deltas: [], depth: 0, logged: 0 };

@@ -9,7 +9,7 @@ import type {
   DeltaChannelHistory,
 } from "@langchain/langgraph-checkpoint";
 import { getCheckpointId } from "@langchain/langgraph-checkpoint";
-import { chainAsData, DiffHandle, isChain, isHandle } from "../delta/write-log.js";
+import { chainAsData, type DiffHandle, handleFor, isChain, isHandle } from "../delta/write-log.js";
 import { locate } from "../errors.js";
 import { configAt, placeOf, samePlace, type Place } from "./ancestors.js";
 import { batchedHistory, hasOwnHistory } from "./batched-history.js";
@@ -62,10 +62,10 @@ export class ChainStore {
       const target = { ...where, channel, isNew: Object.hasOwn(newVersions, channel) };
       const handle = handleOf(value, metadata, target);
       if (handle) {
-        let plan = this.#writer.plan(handle, target, () => true);
+        let plan = this.#writer.plan(handle, target);
         const tip = plan.buildsOn;
         if (tip && this.#mayBeDeleted(tip) && !(await this.#exists(tip, where.place))) {
-          plan = this.#writer.plan(handle, target, () => false);
+          plan = this.#writer.plan(handle, target, true);
         }
         plans.push(plan);
         values[channel] = plan.value;
@@ -130,8 +130,6 @@ async function assemble(tuple: CheckpointTuple, reader: ChainReader): Promise<Ch
 function handleOf(value: unknown, metadata: CheckpointMetadata, target: Target): DiffHandle | undefined {
   if (isHandle(value)) return value;
   if (!isChain(value)) return undefined;
-  if (metadata.source === "fork" || metadata.source === "update") {
-    return new DiffHandle(undefined, { kind: "loaded", chain: value });
-  }
+  if (metadata.source === "fork" || metadata.source === "update") return handleFor(value);
   throw locate(chainAsData(), { threadId: String(target.place.thread_id), channel: target.channel });
 }

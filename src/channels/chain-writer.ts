@@ -44,9 +44,9 @@ export class ChainWriter {
     this.#tips.set(node, { place, channel, tip });
   }
 
-  /** `exists` can veto a tip whose checkpoint may have been deleted. */
-  plan(handle: DiffHandle, target: Target, exists: (tip: Tip) => boolean): Planned {
-    const { tip, base, deltas, foreign } = this.#choose(handle, target, exists);
+  /** With `whole`, the entry builds on nothing stored: for a thread that was deleted under the run. */
+  plan(handle: DiffHandle, target: Target, whole = false): Planned {
+    const { tip, base, deltas, foreign } = this.#choose(handle, target, whole);
     const commit = (stored: Tip) => {
       for (const node of [handle.log, handle.trail]) this.remember(node, target, stored);
       if (foreign && handle.log.kind === "loaded") {
@@ -66,16 +66,16 @@ export class ChainWriter {
   }
 
   /** Whole snapshots at a fixed interval would be quadratic again, so one is skipped until the deltas have earned it. */
-  #choose(handle: DiffHandle, target: Target, exists: (tip: Tip) => boolean): Unstored {
-    const short = this.#unstored(handle.log, target, exists);
+  #choose(handle: DiffHandle, target: Target, whole: boolean): Unstored {
+    const short = this.#unstored(handle.log, target, whole);
     if (short.tip || handle.trail === handle.log) return short;
-    const long = this.#unstored(handle.trail, target, exists);
+    const long = this.#unstored(handle.trail, target, whole);
     return long.tip && weigh(short.base) > SNAPSHOT_RATIO * loggedAfter(long.tip, long.deltas) ? long : short;
   }
 
-  #unstored(log: WriteLog, target: Target, exists: (tip: Tip) => boolean): Unstored {
+  #unstored(log: WriteLog, target: Target, whole: boolean): Unstored {
     // A checkpoint that is put again replaces its own entry, and so cannot build on it.
-    const usable = (tip: Tip) => tip.at !== target.id && exists(tip);
+    const usable = (tip: Tip) => !whole && tip.at !== target.id;
     const steps: Deltas[number][] = [];
     for (let node = log; ; node = node.prev) {
       const known = this.#tips.get(node) ?? (node.kind === "loaded" ? this.#tips.get(node.chain) : undefined);

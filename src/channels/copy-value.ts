@@ -1,4 +1,5 @@
 import { BaseMessage } from "@langchain/core/messages";
+import { isRecord } from "./stored-shapes.js";
 
 /** Deeper than any saver accepts; past it the saver's own error is clearer than a stack overflow. */
 const MAX_DEPTH = 1000;
@@ -38,7 +39,7 @@ function copy(value: unknown, seen: Map<object, unknown>, depth: number): unknow
 function shallowCopy(value: object): object | undefined {
   if (Array.isArray(value)) return value.slice();
   const prototype = Object.getPrototypeOf(value) as object | null;
-  if (prototype === Object.prototype) return { ...value };
+  if (prototype !== null && isRecord(value)) return { ...value };
   if (prototype === null || BaseMessage.isInstance(value)) return Object.assign(Object.create(prototype), value);
   if (prototype === Map.prototype) return new Map();
   if (prototype === Set.prototype) return new Set();

@@ -2,11 +2,11 @@ import { BaseChannel, BinaryOperatorAggregate, EmptyChannelError, messagesStateR
 import type { OverwriteValue } from "@langchain/langgraph";
 import { isDeltaSnapshot } from "@langchain/langgraph-checkpoint";
 import { z } from "zod";
-import { DiffHandle, holdsHandleValue, isChain, isHandle } from "../delta/write-log.js";
-import type { DiffChainValue, WriteLog } from "../delta/write-log.js";
+import { DiffHandle, holdsHandleValue, isChain, isHandle, type DiffChainValue } from "../delta/write-log.js";
 import { RedisDeltaError } from "../errors.js";
 import { copyValue } from "./copy-value.js";
-import { isMessagesReducer, isStampedList, joinMessageWrites, stampMessageIds } from "./messages.js";
+import { advance, isIntact, loadedFrom, type LoggedValue, rootAt } from "./logged-value.js";
+import { isMessagesReducer, joinMessageWrites, stampMessageIds } from "./messages.js";
 import { Previews } from "./previews.js";
 import { isStored, notAssembled } from "./stored-diff.js";
 
@@ -36,15 +36,6 @@ const settings = z.strictObject({
     .default(100),
 });
 
-/** A value with the log that rebuilds it, and how many steps and items replaying that log takes. */
-interface State<Value> {
-  readonly value: Value;
-  readonly log: WriteLog;
-  readonly trail: WriteLog;
-  readonly steps: number;
-  readonly items: number;
-}
-
 /**
  * A reducer channel that stores each step's writes instead of its value, and replays them on load. The reducer must be
  * deterministic and leave its inputs alone.
@@ -66,7 +57,7 @@ export class DiffChannel<Value, Update = Value> extends BaseChannel<Value, Updat
   /** @internal */
   readonly snapshotEvery: number;
   /** Undefined while the value is. */
-  private state: State<Value> | undefined;
+  private state: LoggedValue<Value> | undefined;
   private previews = new Previews<Update>();
   private isPreview = false;
 
@@ -81,7 +72,7 @@ export class DiffChannel<Value, Update = Value> extends BaseChannel<Value, Updat
     this.initial = options.default ?? (() => [] as Value);
     this.prepare = options.prepare ?? (isMessagesReducer(reducer) ? (stampMessageIds as never) : undefined);
     this.snapshotEvery = parsed.data.snapshotEvery;
-    this.state = rootAt(this.initial());
+    this.state = startAt(this.initial());
   }
 
   fromCheckpoint(checkpoint?: unknown): this {
@@ -95,12 +86,10 @@ export class DiffChannel<Value, Update = Value> extends BaseChannel<Value, Updat
 
   update(writes: (Update | OverwriteValue<Value>)[]): boolean {
     if (writes.length === 0) return false;
-    const before = this.state;
-    // A messages reducer also gives ids to what an Overwrite or a default left without, and no write records those.
-    const lackedIds = before?.steps === 0 && !isStampedList(before.value);
+    const before = this.state && isIntact(this.state) ? this.state : undefined;
     const { value, logged } = this.reduce(writes);
-    const replayable = logged.length === writes.length && !(lackedIds && isStampedList(value));
-    this.state = before && replayable && value !== undefined ? this.advance(before, value, logged) : rootAt(value);
+    const continues = before && logged.length === writes.length && value !== undefined;
+    this.state = continues ? advance(before, value, logged, this.snapshotEvery) : startAt(value);
     this.previews = new Previews();
     this.isPreview = false;
     return true;
@@ -126,21 +115,19 @@ export class DiffChannel<Value, Update = Value> extends BaseChannel<Value, Updat
     return other.reducer === this.reducer && other.prepare === this.prepare;
   }
 
-  private restore(stored: unknown): State<Value> | undefined {
-    if (stored === undefined) return rootAt(this.initial());
+  private restore(stored: unknown): LoggedValue<Value> | undefined {
+    if (stored === undefined) return startAt(this.initial());
     if (isChain(stored)) return this.replay(stored);
     if (isStored(stored)) throw notAssembled();
-    return rootAt((holdsHandleValue(stored) || isDeltaSnapshot(stored) ? stored.value : stored) as Value);
+    return startAt((holdsHandleValue(stored) || isDeltaSnapshot(stored) ? stored.value : stored) as Value);
   }
 
-  private replay(chain: DiffChainValue): State<Value> | undefined {
+  private replay(chain: DiffChainValue): LoggedValue<Value> | undefined {
     const writes = chain.deltas.flat();
     const calls = (this.reducer as unknown) === messagesStateReducer ? joinMessageWrites(writes) : writes;
     let value = chain.base === undefined ? this.initial() : (chain.base as Value);
     for (const write of calls) value = this.reducer(value, write as Update);
-    if (value === undefined) return undefined;
-    const log: WriteLog = { kind: "loaded", chain };
-    return { value, log, trail: log, steps: chain.deltas.length, items: countItems(writes) };
+    return value === undefined ? undefined : loadedFrom(chain, value);
   }
 
   /** LangGraph's own channel decides what an Overwrite or an empty value means; this notes what reached the reducer. */
@@ -158,35 +145,12 @@ export class DiffChannel<Value, Update = Value> extends BaseChannel<Value, Updat
     plain.update(writes);
     return { value: plain.value, logged };
   }
-
-  private advance(before: State<Value>, value: Value, writes: Update[]): State<Value> {
-    const [steps, items] = [before.steps + 1, before.items + countItems(writes)];
-    const log: WriteLog = { kind: "step", prev: before.log, writes };
-    const trail: WriteLog = before.trail === before.log ? log : { kind: "step", prev: before.trail, writes };
-    // A subgraph hands back the whole list, so a few of its writes take longer to replay than many ordinary ones.
-    const outgrown = items > this.snapshotEvery && items > this.snapshotEvery + sizeOf(value);
-    if (steps < this.snapshotEvery && !outgrown) return { value, log, trail, steps, items };
-    return { value, log: { kind: "root", base: copyValue(value) }, trail, steps: 0, items: 0 };
-  }
 }
 
 export function isDiffChannel(channel: unknown): channel is DiffChannel<unknown, unknown> {
   return typeof channel === "object" && channel !== null && DIFF_CHANNEL in channel;
 }
 
-function rootAt<Value>(value: Value | undefined): State<Value> | undefined {
-  if (value === undefined) return undefined;
-  const log: WriteLog = { kind: "root", base: copyValue(value) };
-  return { value, log, trail: log, steps: 0, items: 0 };
-}
-
-function sizeOf(value: unknown): number {
-  if (Array.isArray(value)) return value.length;
-  if (value instanceof Map || value instanceof Set) return value.size;
-  const isRecord = typeof value === "object" && value !== null && Object.getPrototypeOf(value) === Object.prototype;
-  return isRecord ? Object.keys(value).length : 1;
-}
-
-function countItems(writes: readonly unknown[]): number {
-  return writes.reduce<number>((sum, write) => sum + sizeOf(write), 0);
+function startAt<Value>(value: Value | undefined): LoggedValue<Value> | undefined {
+  return value === undefined ? undefined : rootAt(value);
 }

@@ -1,6 +1,6 @@
 import type { RunnableConfig } from "@langchain/core/runnables";
 import { copyCheckpoint, type BaseCheckpointSaver, type CheckpointTuple } from "@langchain/langgraph-checkpoint";
-import { isChain } from "../delta/write-log.js";
+import { handleFor, isChain } from "../delta/write-log.js";
 import { quote, RedisDeltaError } from "../errors.js";
 import { configAt, placeOf } from "./ancestors.js";
 import { graphsOf, type CompiledGraph, type NestedGraph } from "./compiled-graph.js";
@@ -89,6 +89,8 @@ async function replayChains(saver: BaseCheckpointSaver, head: CheckpointTuple, o
   };
   const values = new Map<string, unknown>();
   for (const [channel, { seed, writes }] of Object.entries(histories)) {
+    // PostgresSaver goes on returning a channel that the graph has dropped. Only the root's owner is certain.
+    if (checkpoint_ns === "" && !owners.some((graph) => Object.hasOwn(graph.channels, channel))) continue;
     if (isStored(seed)) throw notAssembled();
     if (!isChain(seed)) continue;
     const [spec, ...others] = specsOf(channel);
@@ -117,6 +119,9 @@ async function replaceValues(saver: BaseCheckpointSaver, head: CheckpointTuple, 
     // PostgresSaver keeps the first value of a version. The new version is no write, so it must trigger no node.
     const version = (checkpoint.channel_versions[channel] = saver.getNextVersion(old as number));
     for (const seen of Object.values(checkpoint.versions_seen)) if (seen[channel] === old) seen[channel] = version;
+  }
+  for (const [channel, dropped] of Object.entries(checkpoint.channel_values)) {
+    if (isChain(dropped)) checkpoint.channel_values[channel] = handleFor(dropped);
   }
   const parent = configAt(placeOf(head.config), head.parentConfig?.configurable?.checkpoint_id);
   await saver.put(parent, checkpoint, head.metadata!, checkpoint.channel_versions);

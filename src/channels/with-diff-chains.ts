@@ -15,7 +15,7 @@ type AnySaver = BaseCheckpointSaver<string | number>;
  * @example
  * const checkpointer = withDiffChains(PostgresSaver.fromConnString(url));
  */
-export function withDiffChains<Saver extends AnySaver>(saver: Saver): Saver & { readonly storesDiffChains: true } {
+export function withDiffChains<Saver extends AnySaver>(saver: Saver): Saver {
   if (typeof saver?.getTuple !== "function") {
     throw new RedisDeltaError("INVALID_ARGUMENT", "withDiffChains takes a checkpoint saver. Is an await missing?");
   }
@@ -37,10 +37,10 @@ export function withDiffChains<Saver extends AnySaver>(saver: Saver): Saver & { 
     set: (_, key, value) => Reflect.set(key in own ? own : saver, key, value),
     has: (_, key) => key in own || key in saver,
     getPrototypeOf: () => Reflect.getPrototypeOf(saver),
-  }) as unknown as Saver & { storesDiffChains: true };
+  }) as unknown as Saver;
 }
 
-export function storesDiffChains(saver: object): saver is { storesDiffChains: true } {
+export function storesDiffChains(saver: object): boolean {
   return "storesDiffChains" in saver && saver.storesDiffChains === true;
 }
 

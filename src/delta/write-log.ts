@@ -82,7 +82,7 @@ export function chainAsData(): RedisDeltaError {
 }
 
 /**
- * A plain reducer takes whatever a saver hands it. So a chain refuses to act as a list, and carries an enumerable
+ * A plain reducer takes whatever a saver hands it. So a chain refuses to act as its value, and carries an enumerable
  * `guard` that survives `{ ...chain }` and that no saver of ours will store.
  */
 class Chain implements DiffChainValue {
@@ -101,26 +101,6 @@ class Chain implements DiffChainValue {
     throw chainAsData();
   }
 
-  concat(): never {
-    throw chainAsData();
-  }
-
-  map(): never {
-    throw chainAsData();
-  }
-
-  filter(): never {
-    throw chainAsData();
-  }
-
-  slice(): never {
-    throw chainAsData();
-  }
-
-  at(): never {
-    throw chainAsData();
-  }
-
   /** Stops `chain + 1` and `${chain}`, whose results would carry no guard. */
   [Symbol.toPrimitive](): never {
     throw chainAsData();
@@ -130,6 +110,27 @@ class Chain implements DiffChainValue {
     throw chainAsData();
   }
 }
+
+/** Whether the base or a write has this member, so that whoever asks a chain for it has mistaken it for the value. */
+function isValueMember({ base, deltas }: DiffChainValue, key: string): boolean {
+  return key in Object(base) || deltas.some((writes) => writes.some((write) => Object.hasOwn(Object(write), key)));
+}
+
+// Answering `undefined` would let a reducer that reads `value.items ?? []` start afresh, and store that as the head.
+// Other names are answered, since libraries probe any object for their marks, and `await` for `then`.
+Object.setPrototypeOf(
+  Chain.prototype,
+  new Proxy(
+    {},
+    {
+      get(target, key, chain: Chain) {
+        const isUnknown = typeof key === "string" && key !== "then" && !(key in target);
+        if (isUnknown && Object.hasOwn(chain, "deltas") && isValueMember(chain, key)) throw chainAsData();
+        return Reflect.get(target, key, chain);
+      },
+    },
+  ),
+);
 
 class ChainGuard {
   constructor() {
@@ -151,4 +152,9 @@ export function createChain(base: unknown, deltas: readonly (readonly unknown[])
 
 export function isChain(value: unknown): value is DiffChainValue {
   return typeof value === "object" && value !== null && CHAIN in value;
+}
+
+/** How to hand a loaded chain back to `put`, which refuses a bare one. */
+export function handleFor(chain: DiffChainValue): DiffHandle {
+  return new DiffHandle(undefined, { kind: "loaded", chain });
 }

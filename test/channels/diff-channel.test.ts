@@ -1,4 +1,5 @@
 import { deserialize, serialize } from "node:v8";
+import { runInNewContext } from "node:vm";
 import { AIMessage, AIMessageChunk, HumanMessage, RemoveMessage } from "@langchain/core/messages";
 import { Annotation, BinaryOperatorAggregate, END, MemorySaver, MessagesAnnotation } from "@langchain/langgraph";
 import { messagesStateReducer, Overwrite, REMOVE_ALL_MESSAGES, START, StateGraph } from "@langchain/langgraph";
@@ -79,6 +80,13 @@ describe("the log", () => {
       bytes.fill(0);
     }
     expect(reloaded(channel).get()).toEqual([...make(), ...make()]);
+  });
+
+  test("a record of another realm, as Jest makes them, is copied like any other", () => {
+    const [channel, write] = [diff(), runInNewContext("({ n: 1 })")];
+    channel.update([write]);
+    write.n = 2;
+    expect(chainOf(channel).deltas).toEqual([[{ n: 1 }]]);
   });
 
   test("a step that fails leaves the channel as it was", () => {

@@ -9,6 +9,7 @@ import { deltaChannelSuite } from "./delta-channel-suite.js";
 import { diffChannelSuite } from "./diff-channel-suite.js";
 import { chat, delta, diff, diffMessages, echo, historyOf, historyValues, plain, range } from "./graphs.js";
 import { stateGraph, thread, valuesOf } from "./graphs.js";
+import { replaySuite } from "./replay-suite.js";
 import { switchingSuite } from "./switching-suite.js";
 
 const redis = useRedis();
@@ -22,6 +23,7 @@ function newStore() {
 
 diffChannelSuite(newStore);
 deltaChannelSuite(newStore);
+replaySuite(newStore);
 switchingSuite(newStore);
 
 describe("storage", () => {

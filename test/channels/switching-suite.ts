@@ -90,6 +90,18 @@ export function switchingSuite(newStore) {
       expect(resumed).toEqual({ log: ["q", "inner", "yes"] });
     });
 
+    test.each([true, false])("flattening passes over a dropped channel (a run since: %s)", async (ranSince) => {
+      const open = await newStore();
+      const earlier = stateGraph({ log: diff(), dropped: diff() })
+        .addNode("reply", () => ({ log: ["q"], dropped: ["x"] }))
+        .addEdge(START, "reply");
+      await earlier.compile({ checkpointer: open() }).invoke({}, thread());
+      if (ranSince) await echo(diff(), open()).invoke({}, thread());
+      const before = (await valuesOf(echo(diff(), open()))).log;
+      expect(await flattenDiffChannels(echo(diff(), open()), thread())).toEqual([{ namespace: "", channel: "log" }]);
+      expect(await valuesOf(echo(plain(), open()))).toEqual({ log: before });
+    });
+
     test("flattening refuses an unknown thread and a single checkpoint", async () => {
       const graph = echo(diff(), (await newStore())());
       await expect(flattenDiffChannels(graph, thread())).rejects.toMatchObject({ code: "THREAD_NOT_FOUND" });
@@ -112,6 +124,10 @@ export function switchingSuite(newStore) {
         ["concat", (a, b) => a.concat(b), [], ["x"]],
         ["spread", (a, b) => [...a, ...b], [], ["x"]],
         ["merge", (a, b) => ({ ...a, ...b }), {}, { x: 1 }],
+        ["field", (a, b) => ({ items: [...(a.items ?? []), ...b] }), { items: [] }, ["x"]],
+        ["written field", (a, b) => ({ n: (a.n ?? 0) + b.n }), {}, { n: 1 }],
+        ["length", (a, b) => (a.length > 0 ? [...a, ...b] : b), [], ["x"]],
+        ["reduce", (a, b) => a.reduceRight((list, item) => [item, ...list], b), [], ["x"]],
         ["sum", (a, b) => a + b, 0, 1],
         ["messages", messagesStateReducer, [], ["x"]],
       ])("a plain %s reducer is refused, and nothing is lost", async (_, reducer, initial, x) => {

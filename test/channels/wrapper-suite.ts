@@ -2,11 +2,12 @@ import { MemorySaver, START } from "@langchain/langgraph";
 import { describe, expect, test, vi } from "vitest";
 import { flattenDiffChannels } from "../../src/channels/flatten-diff-channels.js";
 import { withDiffChains } from "../../src/channels/with-diff-chains.js";
-import { DiffHandle, isChain } from "../../src/delta/write-log.js";
+import { handleFor, isChain } from "../../src/delta/write-log.js";
 import { collect } from "../support/collect.js";
 import { deltaChannelSuite } from "./delta-channel-suite.js";
 import { diffChannelSuite } from "./diff-channel-suite.js";
 import { delta, diff, echo, historyOf, historyValues, range, stateGraph, thread, valuesOf } from "./graphs.js";
+import { replaySuite } from "./replay-suite.js";
 import { switchingSuite } from "./switching-suite.js";
 
 const text = (i) => `${i} `.padEnd(2000, "x");
@@ -35,6 +36,7 @@ export function wrapperSuite({ create, bytes, drop }) {
   };
   diffChannelSuite(newStore);
   deltaChannelSuite(newStore);
+  replaySuite(newStore);
   switchingSuite(newStore);
 
   describe("withDiffChains", () => {
@@ -86,7 +88,7 @@ export function wrapperSuite({ create, bytes, drop }) {
       let versions = {};
       for (const { checkpoint, metadata, parentConfig } of (await collect(source.list(from))).reverse()) {
         const { log } = checkpoint.channel_values;
-        if (isChain(log)) checkpoint.channel_values.log = new DiffHandle(undefined, { kind: "loaded", chain: log });
+        if (isChain(log)) checkpoint.channel_values.log = handleFor(log);
         const changed = Object.entries(checkpoint.channel_versions).filter(([name, at]) => versions[name] !== at);
         const parent = { configurable: { ...parentConfig?.configurable, thread_id: "t", checkpoint_ns: "" } };
         await target.put(parent, checkpoint, metadata, Object.fromEntries(changed));
