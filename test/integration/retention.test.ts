@@ -1,6 +1,7 @@
 import { RemoveMessage } from "@langchain/core/messages";
 import { Annotation, Command, MessagesAnnotation, START, StateGraph } from "@langchain/langgraph";
 import { describe, expect, it, onTestFinished, vi } from "vitest";
+import { RedisDeltaSaver } from "../../src/index.js";
 import { collect } from "../support/collect.js";
 import { encryptingSerde } from "../support/encrypting-serde.js";
 import { storedParts } from "../support/inspect-redis.js";
@@ -163,26 +164,39 @@ describe("prune", () => {
 });
 
 describe("on a server at maxmemory", () => {
+  // A server of its own, with no other test's buffers to give back.
+  const store = useStore();
   const valuesAt = (step: number) => ({ report: textOf(step, 20_000) });
 
-  /** Fills the thread, then lowers the limit to below what is in use. */
+  /** Until Redis frees them, a connection's buffers and Lua's garbage count as memory in use. This leaves neither. */
+  async function tidily(work) {
+    const { client, url } = store.redis;
+    const saver = await RedisDeltaSaver.fromUrl(url, { prefix: store.prefix });
+    const result = await work(saver).finally(() => saver.end());
+    await expect.poll(() => client.info("clients")).toContain("connected_clients:1\r");
+    await client.script("FLUSH", "SYNC");
+    return result;
+  }
+
+  /** Fills the thread, then lowers the limit to half a thread below what is in use. */
   async function overfill(maintain) {
     const { client } = store.redis;
-    const configs = await putLine(store.saver(), config, 150, valuesAt);
-    await maintain();
+    const configs = await tidily((saver) => putLine(saver, config, 150, valuesAt));
+    await tidily(maintain);
+    const { bytesBefore } = await tidily((saver) => saver.prune("t", { keepLast: 1, dryRun: true }));
     onTestFinished(() => client.config("SET", "maxmemory", "0"));
     const used = Number(/used_memory:(\d+)/.exec(await client.info("memory"))[1]);
-    await client.config("SET", "maxmemory", String(used - 700_000));
+    await client.config("SET", "maxmemory", used - Math.round(bytesBefore / 2));
     await expect(putLine(store.saver(), configs.at(-1), 1, valuesAt)).rejects.toMatchObject({ code: "OUT_OF_MEMORY" });
     return configs.at(-1);
   }
 
   it.each([
     ["as written", async () => {}],
-    ["after compaction", () => store.saver().compact("t")],
+    ["after compaction", (saver) => saver.compact("t")],
   ])("prune frees enough of a thread %s to write again", async (_name, maintain) => {
     const head = await overfill(maintain);
-    await store.saver().prune("t", { keepLast: 1 });
+    await tidily((saver) => saver.prune("t", { keepLast: 1 }));
     expect(await readValues(store.saver(), config)).toEqual(valuesAt(149));
     const [next] = await putLine(store.saver(), head, 1, valuesAt);
     expect(await readValues(store.saver(), next)).toEqual(valuesAt(0));
