@@ -1,4 +1,4 @@
-import { brotliDecompressSync } from "node:zlib";
+import { brotliDecompressSync, inflateRawSync } from "node:zlib";
 import type { Redis } from "ioredis";
 
 export async function keysOf(client: Redis, prefix: string): Promise<string[]> {
@@ -27,16 +27,18 @@ export async function storedBytes(client: Redis, prefix: string): Promise<number
   return (await storedParts(client, prefix)).reduce((total, part) => total + part.length, 0);
 }
 
-/** The part, and whatever Brotli stream starts within its header. */
+/** The part, and whatever compressed stream starts within its header. */
 function readings(part: Buffer): Buffer[] {
   const starts = Array.from({ length: Math.min(part.length, 64) }, (_, start) => start);
-  const inflated = starts.flatMap((start) => {
-    try {
-      return [brotliDecompressSync(part.subarray(start))];
-    } catch {
-      return [];
-    }
-  });
+  const inflated = starts.flatMap((start) =>
+    [brotliDecompressSync, inflateRawSync].flatMap((inflate) => {
+      try {
+        return [inflate(part.subarray(start))];
+      } catch {
+        return [];
+      }
+    }),
+  );
   return [part, ...inflated];
 }
 
