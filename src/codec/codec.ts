@@ -1,9 +1,9 @@
 import { JsonPlusSerializer, type SerializerProtocol } from "@langchain/langgraph-checkpoint";
-import { Blob, Branch, Kind, type Node } from "../delta/node.js";
+import { Blob, Branch, Kind, type Node, sizeOf } from "../delta/node.js";
 import type { Ops, Patch } from "../delta/patch.js";
 import { damaged, isError, messageOf, quote, RedisDeltaError } from "../errors.js";
 import { Capture, type CaptureRules, tooLarge } from "./capture.js";
-import { opaqueBlobs, restorer } from "./restore.js";
+import { type HeadStart, opaqueBlobs, restorer } from "./restore.js";
 import { fromWire, toWire, type Wire } from "./wire.js";
 
 /**
@@ -42,6 +42,7 @@ export interface Captures {
 }
 
 const NO_BYTES = new Uint8Array(0);
+const HEAD_START_BYTES = 32 * 1024;
 const NO_LIMITS: Limits = { maxValueBytes: Infinity, maxDepth: 2000 };
 
 async function viaSerde<Result>(action: string, call: () => Promise<Result>): Promise<Result> {
@@ -86,8 +87,20 @@ export class Codec {
     };
   }
 
+  /** Builds the items of the long lists among `nodes`, for one `restore` of the same lists or of later versions. */
+  startOn(nodes: readonly Node[]): HeadStart {
+    const headStart: HeadStart = new Map();
+    for (const node of nodes) {
+      const isList = node instanceof Branch && (node.kind === Kind.List || node.kind === Kind.Chain);
+      if (!isList || sizeOf(node) < HEAD_START_BYTES || node.opaque) continue;
+      const values = this.restorer(new Map())(new Branch(Kind.List, node.items, node.length)) as unknown[];
+      headStart.set(node.items[0], { node, values });
+    }
+    return headStart;
+  }
+
   /** New objects for each of `nodes`, which the caller may mutate. */
-  async restore(nodes: readonly Node[]): Promise<unknown[]> {
+  async restore(nodes: readonly Node[], headStart?: HeadStart): Promise<unknown[]> {
     const opened = new Map<Blob, unknown[]>();
     const blobs: Blob[] = [];
     for (const node of nodes) opaqueBlobs(node, blobs);
@@ -96,7 +109,7 @@ export class Codec {
       const value: unknown = await viaSerde("load a value", () => serde.loadsTyped(blob.type, blob.bytes.slice()));
       if (!opened.get(blob)?.push(value)) opened.set(blob, [value]);
     }
-    return nodes.map(restorer({ opened, onChain: (chain, node) => this.chains.set(chain, node) }));
+    return nodes.map(this.restorer(opened, headStart));
   }
 
   /** The piece for a patch whose literals must go through the custom serde. */
@@ -120,6 +133,10 @@ export class Codec {
     if (ops === 0) return { ops, literals: [node] };
     if (node instanceof Branch && node.kind === Kind.List) return { ops, literals: node.items };
     throw new RedisDeltaError("SERDE_FAILED", "The serde was given a list and returned something else.");
+  }
+
+  private restorer(opened: Map<Blob, unknown[]>, headStart?: HeadStart): (node: Node) => unknown {
+    return restorer({ opened, headStart, onChain: (chain, node) => this.chains.set(chain, node) });
   }
 
   private async fill(blob: Blob, value: object, limits: Limits): Promise<void> {

@@ -23,17 +23,33 @@ export function opaqueBlobs(node: Node, found: Blob[] = []): Blob[] {
   return found;
 }
 
+/** Objects that were built for a container's items before anyone asked, by the container's first item. */
+export type HeadStart = Map<Node, { readonly node: Branch; readonly values: unknown[] }>;
+
 export interface Restoring {
   /** The objects loaded for each opaque blob, one for each place where it stands. */
   readonly opened: Map<Blob, unknown[]>;
   readonly onChain: (chain: DiffChainValue, node: Branch) => void;
+  readonly headStart?: HeadStart | undefined;
+}
+
+/** The objects that are ready for the first items of `node`. They are given out once. */
+function takeReady(headStart: HeadStart, node: Branch): unknown[] {
+  const ready = headStart.get(node.items[0]);
+  if (!ready) return [];
+  headStart.delete(node.items[0]);
+  const limit = Math.min(node.length, ready.values.length);
+  let count = node.items === ready.node.items ? limit : 0;
+  while (count < limit && Object.is(node.items[count], ready.node.items[count])) count++;
+  ready.values.length = count;
+  return ready.values;
 }
 
 /** Makes a function that builds new objects from nodes. The kinds named here are all that stored data can construct. */
-export function restorer({ opened, onChain }: Restoring): (node: Node) => unknown {
+export function restorer({ opened, onChain, headStart }: Restoring): (node: Node) => unknown {
   function list(node: Branch): unknown[] {
-    const values: unknown[] = [];
-    for (let i = 0; i < node.length; i++) values.push(restore(node.items[i]));
+    const values = headStart?.size ? takeReady(headStart, node) : [];
+    for (let i = values.length; i < node.length; i++) values.push(restore(node.items[i]));
     return values;
   }
 

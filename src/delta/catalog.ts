@@ -85,6 +85,11 @@ export class Catalog<S extends Source> {
     this.unindexed = this.current().map((source) => [source, { ops: 0, literals: [] }]);
   }
 
+  /** Indexes what has been added. */
+  catchUp(): void {
+    for (const [source, patch] of this.unindexed.splice(0)) this.indexPatch(placeOf(source), patch.ops, patch);
+  }
+
   holdsMessages(): boolean {
     this.catchUp();
     return this.sawMessage;
@@ -104,10 +109,6 @@ export class Catalog<S extends Source> {
       for (const source of this.latest.get(name)?.values() ?? []) if (sources.size < limit) sources.add(source);
     }
     return [...sources].filter((source) => !source.gone).flatMap((source) => this.basesOf(source));
-  }
-
-  private catchUp(): void {
-    for (const [source, patch] of this.unindexed.splice(0)) this.indexPatch(placeOf(source), patch.ops, patch);
   }
 
   private basesOf(source: S): Place<S>[] {

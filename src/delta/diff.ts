@@ -148,9 +148,10 @@ class Differ<Source> {
     for (let i = 0; i < target.length;) {
       let from = cursor;
       let count = base ? commonRun(target, i, base, cursor) : 0;
-      // A message appended to a list is found by its content if it is stored anywhere, without a scan of the list.
-      const appended = base && cursor >= base.length && this.known.exact && isMessage(target.items[i]);
-      if (finder && base && !appended && sizeOfRange(target, i, count) < MIN_SLICE) {
+      // A message that is appended, or comes alone, is found by its content if it is stored anywhere, without a scan.
+      const isLone = base && (cursor >= base.length || target.length === 1);
+      const byContent = isLone && this.known.exact && isMessage(target.items[i]);
+      if (finder && base && !byContent && sizeOfRange(target, i, count) < MIN_SLICE) {
         const positions = finder.positions(target.items[i]);
         if (stride === 2 && count === 0) from = positions[0] ?? base.length;
         for (const position of positions) {

@@ -49,7 +49,7 @@ export function commonRun(target: Branch, from: number, base: Branch, baseFrom: 
   for (; count < limit; count++) {
     const item = target.items[from + count];
     const stored = base.items[baseFrom + count];
-    if ((item !== stored || item === 0) && !readsAs(item, stored)) break;
+    if (!Object.is(item, stored) && !readsAs(item, stored)) break;
   }
   return count - (count % strideOf(target.kind));
 }

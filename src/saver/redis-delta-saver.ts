@@ -20,7 +20,6 @@ import { verify, type VerifyResult } from "../maintenance/verify.js";
 import { connect } from "../store/connect.js";
 import { leaseToken, withLease } from "../store/lease.js";
 import type { Change } from "../store/plan.js";
-import { readCheckpoint } from "../store/read-checkpoint.js";
 import type { Store } from "../store/store.js";
 import type { Thread } from "../store/thread.js";
 import { deleteThread, setLifetime, threadIds } from "../store/threads.js";
@@ -48,12 +47,12 @@ import {
   toMs,
   urlOptions,
 } from "./options.js";
-import { deltaHistories, toTuple } from "./tuples.js";
+import { deltaHistories, readTuple } from "./tuples.js";
 import { nextVersion } from "./versions.js";
 
 /** A LangGraph checkpointer for Redis and Valkey that stores what changed. */
 export class RedisDeltaSaver extends BaseCheckpointSaver {
-  /** Tells `DiffChannel`'s helpers that this saver assembles chains itself. */
+  /** @internal Tells `DiffChannel`'s helpers that this saver assembles chains itself. */
   readonly storesDiffChains = true;
   private readonly store: Store;
   private readonly writes: WriteQueue;
@@ -86,10 +85,9 @@ export class RedisDeltaSaver extends BaseCheckpointSaver {
   async getTuple(config: RunnableConfig): Promise<CheckpointTuple | undefined> {
     const threadId = threadOf(config);
     if (threadId === undefined) return undefined;
-    return this.read("getTuple", threadId, async (thread) => {
-      const loaded = await readCheckpoint(thread, this.ids.namespace(config), this.ids.checkpoint(config));
-      return loaded && (await toTuple(thread, threadId, loaded));
-    });
+    return this.read("getTuple", threadId, (thread) =>
+      readTuple(thread, threadId, this.ids.namespace(config), this.ids.checkpoint(config)),
+    );
   }
 
   /** Newest first within each thread. Without a `thread_id` it covers every thread, and without a `limit` it has none. */

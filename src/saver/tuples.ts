@@ -7,10 +7,11 @@ import {
   maxChannelVersion,
   TASKS,
 } from "@langchain/langgraph-checkpoint";
+import type { HeadStart } from "../codec/restore.js";
 import { setOwn } from "../codec/set-own.js";
 import type { Node } from "../delta/node.js";
 import { applyPatch } from "../delta/patch.js";
-import { type Loaded, readSlot } from "../store/read-checkpoint.js";
+import { type Loaded, readCheckpoint, readSlot } from "../store/read-checkpoint.js";
 import { type HistoryRequest, readHistory } from "../store/read-history.js";
 import type { CheckpointRecord } from "../store/records.js";
 import type { Thread } from "../store/thread.js";
@@ -52,8 +53,9 @@ export async function toTuple(
   thread: Thread,
   threadId: unknown,
   { slot, checkpoint: record, nodes }: Loaded,
+  headStart?: HeadStart,
 ): Promise<CheckpointTuple> {
-  const [metadata, ...values] = await thread.store.codec.restore([await metadataOf(thread, record), ...nodes]);
+  const [metadata, ...values] = await thread.store.codec.restore([await metadataOf(thread, record), ...nodes], headStart);
   const checkpoint: Checkpoint = {
     v: record.v,
     id: slot.id,
@@ -73,6 +75,21 @@ export async function toTuple(
   if (record.v < 4) await addPendingSends(thread, checkpoint, slot.namespace, record.parentId);
   tuple.parentConfig = configOf(threadId, slot.namespace, record.parentId);
   return tuple;
+}
+
+/** Reads a checkpoint, the newest of its namespace when no `id` is given. */
+export async function readTuple(
+  thread: Thread,
+  threadId: unknown,
+  namespace: string,
+  id: string | undefined,
+): Promise<CheckpointTuple | undefined> {
+  const reading = readCheckpoint(thread, namespace, id);
+  // While Redis answers, objects are built for the head as last seen. Only those for what it then returns are used.
+  const headStart = namespace === "" && id === undefined ? thread.store.codec.startOn(thread.cache.head) : undefined;
+  const loaded = await reading;
+  if (headStart) thread.cache.head = loaded?.nodes.slice(0, loaded.checkpoint.cells.length) ?? [];
+  return loaded && (await toTuple(thread, threadId, loaded, headStart));
 }
 
 export async function deltaHistories(

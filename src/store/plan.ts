@@ -60,6 +60,8 @@ export class Plan {
   readonly entries: Evaluated[] = [];
   /** What the batch builds on that is stored already. */
   readonly links = new Set<Stored>();
+  /** The large values of its last root checkpoint, if it has one. */
+  head: Node[] | undefined;
   private readonly entryBytes: Buffer[] = [];
   private readonly records: [Address, StoredRecord][] = [];
   private readonly names: LayoutDraft;
@@ -93,6 +95,7 @@ export class Plan {
         }
       }
       if (change.kind === "checkpoint") {
+        if (change.namespace === "") this.head = cells.flatMap(({ links }) => links.map((link) => (link as Stored).value));
         const whole = this.whole(change.metadata);
         const { piece: metadata } = codec.sealed ? await encodeDelta(codec, change.metadata, whole) : plainDelta(whole);
         const { parentId, callerId, v, ts, time, versions, seen, replayed } = change.header;

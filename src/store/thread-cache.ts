@@ -1,6 +1,6 @@
 import { Catalog } from "../delta/catalog.js";
 import type { Version } from "../delta/chain.js";
-import { footprintOf } from "../delta/node.js";
+import { footprintOf, type Node } from "../delta/node.js";
 import type { Patch } from "../delta/patch.js";
 import type { Layout } from "./layout.js";
 import type { Segment } from "./segment.js";
@@ -58,6 +58,8 @@ export class ThreadCache {
   readonly segments = new Map<string, Segment>();
   /** The ancestors last walked for a `DeltaChannel`, newest first. */
   trail: readonly Slot[] | undefined;
+  /** The values of the root checkpoint last read as the newest, or written: most likely what the next read returns. */
+  head: readonly Node[] = [];
   /** The highest seq among the values. A reader bets that it holds whatever it needs up to here. */
   top = 0;
   /** Counts the times that someone else changed the thread. Within an era, what was stored still is. */
@@ -108,6 +110,7 @@ export class ThreadCache {
     this.catalog = new Catalog();
     this.segments.clear();
     this.trail = undefined;
+    this.head = [];
     this.top = this.valueBytes = this.bytesAfterShrink = 0;
     this.primed = false;
     this.era++;

@@ -50,6 +50,7 @@ function accept(thread: Thread, plan: Plan, reply: Reply, layout: Layout): Threa
     stored.era = era;
     if (cache.catalog === plan.catalog) cache.keep(stored, bytes);
   }
+  if (cache.catalog === plan.catalog) cache.head = plan.head ?? cache.head;
   return state;
 }
 
@@ -79,7 +80,9 @@ export async function writeBatch(thread: Thread, changes: readonly Change[], loc
     try {
       await plan.add(changes);
       const { layout, batch } = plan.finish();
-      const reply = await send(thread, plan, layout, batch, lockToken);
+      const sent = send(thread, plan, layout, batch, lockToken);
+      if (hasLarge) plan.catalog.catchUp(); // The next write needs it, and now there is time.
+      const reply = await sent;
       const status = statusOf(reply);
       accepted = status === "ok";
       if (accepted) return accept(thread, plan, reply, layout);
