@@ -23,6 +23,8 @@ services:
   # Compacts threads, and removes no history unless it is given --keep-last or --older-than. See docs/worker.md.
   worker:
     build: .
+    # As process 1, Node would ignore a SIGTERM that comes before the worker listens for it.
+    init: true
     command: ["worker", "--every", "5m", "--port", "9464"]
     environment:
       REDIS_URL: redis://redis:6379

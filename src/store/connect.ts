@@ -5,6 +5,7 @@ import { Cluster, Redis, type RedisOptions } from "ioredis";
 import { RedisDeltaError } from "../errors.js";
 import type { Client } from "./connection.js";
 import { lastingError, outageOf, reasonOf, withoutCommand } from "./redis-errors.js";
+import { inTime } from "./within.js";
 
 /** How to reach the servers that a URL names. */
 export interface Topology {
@@ -106,16 +107,19 @@ export function createClient(url: unknown, topology: Topology = {}, extra: Redis
   return new Redis({ lazyConnect: true, retryStrategy, reconnectOnError, ...common, ...place, ...extra }) as Redis;
 }
 
-/** Resolves once the client is ready, and rejects at the first error that it reports. */
-function ready(client: Client, timeoutMs: number): Promise<void> {
-  let timer: NodeJS.Timeout;
-  return new Promise<void>((resolve, reject) => {
-    timer = setTimeout(() => reject(new Error(`no answer within ${timeoutMs} ms`)), timeoutMs);
-    // This catches a database that cannot be selected, after which the client would carry on in database 0.
-    // The listener stays: later failures reach callers through their calls, and ioredis would print unheard ones.
-    client.on("error", reject);
-    client.connect().then(resolve, reject);
-  }).finally(() => clearTimeout(timer));
+/** Connects a new client, or disconnects it for good and rejects with the first error that it reports. */
+export async function connectOnce(client: Client, timeoutMs: number): Promise<void> {
+  outageOf(client);
+  // This catches a database that cannot be selected, after which the client would carry on in database 0.
+  // The listener stays: later failures reach callers through their calls, and ioredis would print unheard ones.
+  const ready = new Promise((resolve, reject) => void client.on("error", reject).connect().then(resolve, reject));
+  try {
+    await inTime(timeoutMs, ready);
+  } catch (error) {
+    const reported = withoutCommand(outageOf(client) ?? error);
+    client.disconnect();
+    throw reported;
+  }
 }
 
 /** What stops a socket to the first node. For a Cluster or a Sentinel, ioredis says only that the connection closed. */
@@ -135,13 +139,10 @@ async function socketError({ nodes: [node], options: { tls } }: Target, timeoutM
 export async function connect(url: unknown, topology: Topology | undefined, timeoutMs: number): Promise<Client> {
   const client = createClient(url, topology, { socketTimeout: timeoutMs });
   const deadline = Date.now() + timeoutMs;
-  outageOf(client);
   try {
-    await ready(client, timeoutMs);
+    await connectOnce(client, timeoutMs);
     return client;
-  } catch (error) {
-    const reported = withoutCommand(outageOf(client) ?? error);
-    client.disconnect();
+  } catch (reported) {
     const lasting = lastingError(reported);
     if (lasting?.code === "ACCESS_DENIED") throw lasting;
     const target = parseTarget(url, topology ?? {});

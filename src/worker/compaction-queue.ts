@@ -2,11 +2,11 @@ import type { Queue } from "bullmq";
 import { locate, RedisDeltaError } from "../errors.js";
 import { Ids } from "../saver/ids.js";
 import { parseOptions } from "../saver/options.js";
-import type { Client } from "../store/connection.js";
+import { type Client, Connection } from "../store/connection.js";
+import { Operation } from "../store/operation.js";
 import { addThreadJob, openQueue } from "./jobs.js";
 import { type CompactionQueueOptions, compactionQueueOptions } from "./options.js";
-import { connectQueueClient, createQueueClient, fullPrefix, queueError } from "./queue-client.js";
-import { within } from "./within.js";
+import { connectQueueClient, createQueueClient, fullPrefix } from "./queue-client.js";
 
 /** The application's end of the queue: give it to the saver as `compaction: { queue }`. */
 export interface CompactionQueue {
@@ -22,13 +22,14 @@ const LINGER_MS = 500;
 const ids = new Ids(Infinity);
 
 interface Line {
-  readonly client: Client;
+  readonly connection: Connection;
   readonly queue: Promise<Queue>;
+  calls: number;
 }
 
 /**
- * Threads fall due rarely, so there is a connection only while there are calls, and a failed call ends it. Nothing then
- * reconnects in the background, waits in an offline queue or keeps the process alive.
+ * Threads fall due rarely, so there is a connection only while there are calls, and one that has failed a call takes
+ * no more. Nothing then reconnects in the background, waits in an offline queue or keeps the process alive.
  */
 class OnDemandQueue implements CompactionQueue {
   private readonly pending = new Set<Promise<void>>();
@@ -52,50 +53,53 @@ class OnDemandQueue implements CompactionQueue {
     clearTimeout(this.linger);
     const call = this.add((this.line ??= this.dial()), id);
     this.pending.add(call);
-    await call.finally(() => {
-      this.pending.delete(call);
-      if (this.pending.size === 0) this.linger = setTimeout(() => this.hangUp(this.line), LINGER_MS).unref();
-    });
+    await call.finally(() => this.pending.delete(call));
   }
 
   async close(): Promise<void> {
     this.closed = true;
     await Promise.allSettled(this.pending);
-    this.hangUp(this.line);
+    clearTimeout(this.linger);
+    if (this.line) this.hangUp(this.line);
   }
 
   private async add(line: Line, threadId: string): Promise<void> {
+    const operation = new Operation("enqueue", threadId, this.timeoutMs, false);
+    line.calls++;
     try {
-      await within(
-        this.timeoutMs,
-        line.queue.then((queue) => addThreadJob(queue, { threadId })),
-      );
+      const queue = await line.queue;
+      await line.connection.attempt(operation, () => addThreadJob(queue, { threadId }));
     } catch (error) {
-      this.hangUp(line);
-      throw locate(queueError(error), { threadId });
+      if (line === this.line) this.line = undefined;
+      throw locate(error, { threadId });
+    } finally {
+      // Only the last call on a line hangs up: the others may yet get through.
+      if (--line.calls === 0) this.leave(line);
     }
   }
 
   private dial(): Line {
     const client = this.newClient();
-    return { client, queue: connectQueueClient(client, this.timeoutMs).then(() => openQueue(client, this.prefix)) };
+    const queue = connectQueueClient(client, this.timeoutMs).then(() => openQueue(client, this.prefix));
+    return { connection: new Connection(client, 0), queue, calls: 0 };
   }
 
-  private hangUp(line: Line | undefined): void {
-    if (line !== this.line) return;
-    this.line = undefined;
-    line?.client.disconnect();
+  private leave(line: Line): void {
+    if (line === this.line) this.linger = setTimeout(() => this.hangUp(line), LINGER_MS).unref();
+    else this.hangUp(line);
+  }
+
+  private hangUp(line: Line): void {
+    if (line === this.line) this.line = undefined;
+    line.connection.client.disconnect();
   }
 }
 
 /** A queue for the saver's `compaction` option. It connects when first used, so it can be made while Redis is down. */
 export function createCompactionQueue(options: CompactionQueueOptions): CompactionQueue {
   const settings = parseOptions(compactionQueueOptions, options, "createCompactionQueue");
+  const newClient = (): Client => createQueueClient(settings, settings.timeoutMs);
   // A bad URL must be refused now: the saver swallows what `enqueue` throws.
-  createQueueClient(settings);
-  return new OnDemandQueue(
-    () => createQueueClient(settings),
-    fullPrefix(settings, settings.prefix),
-    settings.timeoutMs,
-  );
+  newClient();
+  return new OnDemandQueue(newClient, fullPrefix(settings, settings.prefix), settings.timeoutMs);
 }

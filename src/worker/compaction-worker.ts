@@ -7,6 +7,7 @@ import { parseOptions, saverOptions } from "../saver/options.js";
 import { RedisDeltaSaver } from "../saver/redis-delta-saver.js";
 import { connect } from "../store/connect.js";
 import type { Client } from "../store/connection.js";
+import { inTime } from "../store/within.js";
 import { readBacklog } from "./backlog.js";
 import { JobRunner } from "./job-runner.js";
 import { openQueue } from "./jobs.js";
@@ -16,7 +17,6 @@ import { Reporter } from "./reporter.js";
 import { renewSchedule } from "./schedule.js";
 import { Settled } from "./settled.js";
 import { serveStatus } from "./status-server.js";
-import { within } from "./within.js";
 
 /** A running worker. */
 export interface CompactionWorker {
@@ -34,15 +34,15 @@ type Defer = (step: () => unknown) => void;
 
 /** Asks only a connected client, so that probes do not pile up in its offline queue. */
 async function probe<Result>(client: Client, holding: string, ask: () => Promise<Result>): Promise<Result> {
-  if (client.status === "ready" || client.status === "wait") return within(PROBE_MS, ask());
+  if (client.status === "ready" || client.status === "wait") return inTime(PROBE_MS, ask());
   throw new RedisDeltaError("CONNECTION_FAILED", `The Redis that holds the ${holding} is not connected.`);
 }
 
 async function openThreads(settings: WorkerSettings, defer: Defer) {
-  const { prefix, timeoutMs, serde, limits, minReplicas } = settings;
+  const { prefix, timeoutMs, serde, limits } = settings;
   const client = settings.client ?? (await connect(settings.url, settings.connection, timeoutMs));
   if (!settings.client) defer(() => client.disconnect());
-  const options = { prefix, timeoutMs, serde, limits, minReplicas, cache: false };
+  const options = { prefix, timeoutMs, serde, limits, cache: false };
   const saver = new RedisDeltaSaver(client, options);
   const store = openStore(client, saverOptions.parse(options));
   defer(() => store.close());
@@ -50,15 +50,22 @@ async function openThreads(settings: WorkerSettings, defer: Defer) {
   return { client, saver, store };
 }
 
-/** Calls `renew` until shutdown, one call at a time. Returns a check that throws if the last one failed. */
-function keepRenewing(renew: () => Promise<void>, everyMs: number, reporter: Reporter, defer: Defer): () => void {
+/** Calls `renew` until shutdown, one call at a time. The check it returns throws if the last one failed or is overdue. */
+function keepRenewing(
+  renew: () => Promise<void>,
+  { leaseMs, timeoutMs }: WorkerSettings,
+  reporter: Reporter,
+  defer: Defer,
+): () => void {
   const stop = new AbortController();
   defer(() => stop.abort());
   let failure: RedisDeltaError | undefined;
   void (async () => {
-    while (await sleep(everyMs, true, { signal: stop.signal }).catch(() => false)) {
-      failure = await renew().then(() => undefined, queueError);
+    while (await sleep(leaseMs / 3, true, { signal: stop.signal }).catch(() => false)) {
+      const renewal = renew();
+      failure = await inTime(timeoutMs, renewal).then(() => undefined, queueError);
       if (failure && !stop.signal.aborted) reporter.queueTrouble(failure);
+      await renewal.catch(() => {});
     }
   })();
   return () => {
@@ -70,13 +77,13 @@ async function start(settings: WorkerSettings, reporter: Reporter, defer: Defer)
   const { client: threadsClient, saver, store } = await openThreads(settings, defer);
   const queueServer = settings.queue ?? settings;
   const prefix = fullPrefix(queueServer, settings.prefix);
-  const client = createQueueClient(queueServer);
+  const client = createQueueClient(queueServer, settings.timeoutMs);
   await connectQueueClient(client, settings.timeoutMs);
   defer(() => client.disconnect());
   const queue = openQueue(client, prefix);
 
   const renew = (): Promise<void> => renewSchedule(client, queue, settings);
-  const assertRenewed = keepRenewing(renew, settings.leaseMs / 3, reporter, defer);
+  const assertRenewed = keepRenewing(renew, settings, reporter, defer);
   const status = {
     async check() {
       await Promise.all([
@@ -94,7 +101,7 @@ async function start(settings: WorkerSettings, reporter: Reporter, defer: Defer)
     reporter.includeProcessMetrics();
   }
   const orFail = (step: Promise<void>): Promise<void> =>
-    within(settings.timeoutMs, step).catch((error: unknown) => Promise.reject(queueError(error)));
+    inTime(settings.timeoutMs, step).catch((error: unknown) => Promise.reject(queueError(error)));
   await orFail(renew());
 
   const settled = new Settled(client, queue, settings.retention);

@@ -5,6 +5,7 @@ import { type ErrorCode, isError, messageOf } from "../errors.js";
 import type { RedisDeltaSaver } from "../saver/redis-delta-saver.js";
 import type { Client } from "../store/connection.js";
 import type { Store } from "../store/store.js";
+import { inTime } from "../store/within.js";
 import { addSweepJob, type JobName, QUEUE_NAME, queueOptions, type ThreadJob } from "./jobs.js";
 import { maintainThread } from "./maintain-thread.js";
 import type { WorkerSettings } from "./options.js";
@@ -12,7 +13,6 @@ import { queueError } from "./queue-client.js";
 import type { Attempt, Reporter } from "./reporter.js";
 import type { Settled } from "./settled.js";
 import { sweep } from "./sweep.js";
-import { within } from "./within.js";
 
 export interface Tools {
   readonly settings: WorkerSettings;
@@ -25,13 +25,16 @@ export interface Tools {
 
 type AnyJob = Job<ThreadJob, void, JobName>;
 
-const MAY_PASS: ErrorCode[] = ["THREAD_BUSY", "TIMEOUT", "NOT_REPLICATED", "OUT_OF_MEMORY", "CONNECTION_FAILED"];
-const LONGEST_BACKOFF_MS = 3_600_000;
+const MAY_PASS: ErrorCode[] = ["THREAD_BUSY", "TIMEOUT", "OUT_OF_MEMORY", "CONNECTION_FAILED"];
+const FIRST_BACKOFF_MS = 1000;
+const LONGEST_BACKOFF_MS = 60_000;
+/** How many completed jobs the queue remembers, and how many failed ones. */
+const HISTORY = { count: 100 };
 const PAUSE_AFTER_ERROR_MS = 1000;
 
-function backoff(firstMs: number, attemptsMade: number): number {
+function backoff(attemptsMade: number): number {
   // Workers that failed together should not come back together.
-  return Math.ceil(Math.min(firstMs * 2 ** (attemptsMade - 1), LONGEST_BACKOFF_MS) * (1 - Math.random() / 4));
+  return Math.ceil(Math.min(FIRST_BACKOFF_MS * 2 ** (attemptsMade - 1), LONGEST_BACKOFF_MS) * (1 - Math.random() / 4));
 }
 
 function attemptAt(job: AnyJob, started: number): Attempt {
@@ -56,7 +59,7 @@ export class JobRunner extends Worker<ThreadJob, void, JobName> {
     prefix: string,
     private readonly tools: Tools,
   ) {
-    const { concurrency, attempts, backoffMs, leaseMs, history } = tools.settings;
+    const { concurrency, attempts, leaseMs } = tools.settings;
     super(QUEUE_NAME, (job, token) => this.attempt(job, token), {
       ...queueOptions(client, prefix),
       autorun: false,
@@ -66,9 +69,9 @@ export class JobRunner extends Worker<ThreadJob, void, JobName> {
       // A worker's death counts as an attempt, so a thread that kills workers is given up in the end.
       maxStalledCount: attempts - 1,
       runRetryDelay: PAUSE_AFTER_ERROR_MS,
-      removeOnComplete: { count: history },
-      removeOnFail: { count: history },
-      settings: { backoffStrategy: (attemptsMade) => backoff(backoffMs, attemptsMade) },
+      removeOnComplete: HISTORY,
+      removeOnFail: HISTORY,
+      settings: { backoffStrategy: backoff },
     });
     // Each running job listens.
     setMaxListeners(0, this.stopping.signal);
@@ -85,7 +88,7 @@ export class JobRunner extends Worker<ThreadJob, void, JobName> {
     this.stopping.abort();
     await this.pause(true);
     const isReachable = this.client.status === "ready";
-    await within(this.tools.settings.timeoutMs, this.close(!isReachable)).catch(async () => {
+    await inTime(this.tools.settings.timeoutMs, this.close(!isReachable)).catch(async () => {
       this.tools.reporter.log.warn({}, "stopped without reaching the queue");
       // BullMQ's own close waits for Redis without end, and cannot be forced once it has begun.
       await this.lockManager.close();

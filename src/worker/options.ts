@@ -63,7 +63,7 @@ const retention = z
   .refine(({ keepLast, olderThan }) => (keepLast ?? olderThan) !== undefined, "give keepLast, olderThan or both")
   .transform(({ keepLast, olderThan }) => ({ keepLast, olderThanMs: olderThan }));
 
-const { prefix, timeoutMs, serde, limits, minReplicas } = saverOptions.shape;
+const { prefix, timeoutMs, serde, limits } = saverOptions.shape;
 
 export const compactionQueueOptions = z.strictObject({ ...server, prefix, timeoutMs }).check(namesOneServer);
 
@@ -74,7 +74,6 @@ export const compactionWorkerOptions = z
     timeoutMs,
     serde,
     limits,
-    minReplicas,
     /** The Redis that holds the queue, if not the one that holds the threads. */
     queue: z.strictObject(server).check(namesOneServer).optional(),
     /** Sweeps at this interval, such as `"5m"`, starting now. */
@@ -95,14 +94,10 @@ export const compactionWorkerOptions = z
     retention: retention.optional(),
     /** How many jobs this worker runs at once. */
     concurrency: count.max(1000).default(2),
-    /** How often a job is tried in all, when it fails for a reason that may pass. */
+    /** How often a job is tried in all, when it fails for a reason that may pass. The pauses double from a second. */
     attempts: count.default(5),
-    /** The pause before the second attempt. It doubles each time, up to an hour. */
-    backoffMs: count.max(HOUR_MS).default(5000),
     /** How long a dead worker keeps its jobs and its schedule. A live one renews them. */
     leaseMs: count.min(500).max(HOUR_MS).default(30_000),
-    /** How many completed jobs the queue remembers, and how many failed ones. */
-    history: z.number().int().nonnegative().default(100),
     /** A pino logger, or one like it. By default warnings and errors go to standard output, as JSON. */
     logger: withMethods<WorkerLogger>("debug", "info", "warn", "error").optional(),
     /** Serves `/health` and `/metrics`, without authentication. Port 0 picks a free one. */

@@ -28,7 +28,8 @@ it("takes a serde and options from the application's --config module, under its 
   const [prefix, id] = [redis.prefix(), "line\nbreak \u001b[2J\u009b\u202e"];
   const saver = () => redis.saver({ prefix, serde: encryptingSerde() });
   await talk(saver(), id, 10);
-  const options = { url: redis.url, prefix, defaultTTL: 5, cron: "0 0 1 1 *", idle: "0s", retention: { keepLast: 1 } };
+  const saverOnly = { defaultTTL: 5, minReplicas: 1 };
+  const options = { url: redis.url, prefix, ...saverOnly, cron: "0 0 1 1 *", idle: "0s", retention: { keepLast: 1 } };
   const config = await configModule(`export default { ...${JSON.stringify(options)}, serde: encryptingSerde() };`);
   const worker = await startWorkerProcess("--config", config, "--every", "1h", "--keep-last", "20", "--port", "0");
   await expect
@@ -37,7 +38,8 @@ it("takes a serde and options from the application's --config module, under its 
   expect(worker.stdout()).not.toMatch(/[^\n -~]/);
   expect(await listed(saver(), id)).toMatchObject({ checkpoints: 20, ttlMs: null });
   expect(await readChat(saver(), threadConfig(id))).toEqual(transcript(10));
-  expect((await fetch(`http://127.0.0.1:${worker.logged("worker started")[0].port}/health`)).status).toBe(200);
+  const [{ port }] = worker.logged("worker started");
+  await expect.poll(() => fetch(`http://127.0.0.1:${port}/health`)).toHaveProperty("status", 200);
   expect(await worker.end("SIGTERM")).toBe(0);
   expect(worker.lines.at(-1).msg).toBe("worker stopped");
 });

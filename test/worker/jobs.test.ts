@@ -1,6 +1,7 @@
-import { describe, expect, it } from "vitest";
+import { describe, expect, it, onTestFinished } from "vitest";
 import { RedisDeltaSaver } from "../../src/index.js";
 import { readBacklog } from "../../src/worker/backlog.js";
+import { persistently } from "../faults/persistently.js";
 import { readChat, transcript, wholeHistory } from "../integration/graphs.js";
 import { collect } from "../support/collect.js";
 import { encryptingSerde } from "../support/encrypting-serde.js";
@@ -76,12 +77,12 @@ describe("a thread's job", () => {
 
   it("succeeds for a thread that has gone, and only a bounded history stays", async () => {
     const { place, prefix, queue } = setUp();
-    for (let i = 0; i < 30; i++) await queue.enqueue(`gone-${i}`);
-    await startWorker({ ...place, history: 3, retention: { keepLast: 1 } });
+    for (let i = 0; i < 110; i++) await queue.enqueue(`gone-${i}`);
+    await startWorker({ ...place, retention: { keepLast: 1 } });
     await untilDrained(redis.client, prefix);
     expect(await readBacklog(redis.client, prefix)).toMatchObject({ failed: 0 });
     const keys = await keysOf(redis.client, prefix);
-    expect(keys.filter((key) => /:\d+$/.test(key))).toHaveLength(3);
+    expect(keys.filter((key) => /:\d+$/.test(key))).toHaveLength(100);
     expect(keys.filter((key) => !key.startsWith(`${prefix}:{%queue}:`))).toEqual([]);
   });
 });
@@ -95,7 +96,7 @@ describe("a failure", () => {
     for (const id of ["bad", "good"]) await talk(saver(), id, 3);
     await damage(`${prefix}:{bad}`);
     for (const id of ["bad", "good"]) await queue.enqueue(id);
-    const worker = await startWorker({ ...place, concurrency: 1, backoffMs: 1 });
+    const worker = await startWorker({ ...place, concurrency: 1 });
     await untilCompacted(saver(), "good");
     await untilDrained(redis.client, prefix);
     expect(worker.logged("job failed")).toMatchObject([{ threadId: "bad", code, attempt: 1 }]);
@@ -103,31 +104,35 @@ describe("a failure", () => {
     expect(await readBacklog(redis.client, prefix)).toMatchObject({ failed: 1 });
   });
 
-  async function frozenThreads(options) {
+  it("TIMEOUT is retried until it passes, with the queue on another Redis", async () => {
     const { place, prefix, queue } = setUp();
     const { server, client, url } = await ownRedis();
     const saver = new RedisDeltaSaver(client, { prefix });
     await talk(saver, "t", 3);
-    const worker = await startWorker({ url, prefix, queue: { url: place.url }, timeoutMs: 500, ...options });
+    const options = { url, prefix, queue: { url: place.url }, timeoutMs: 1000, attempts: 100 };
+    const worker = await persistently(() => startWorker(options));
     process.kill(server.pid, "SIGSTOP");
     await queue.enqueue("t");
-    return { worker, saver, client, queue, thaw: () => process.kill(server.pid, "SIGCONT") };
-  }
-
-  it("TIMEOUT is retried until it passes, with the queue on another Redis", async () => {
-    const { worker, saver, client, thaw } = await frozenThreads({ backoffMs: 20, attempts: 10 });
-    await expect.poll(() => worker.logged("job will be retried")[1]).toMatchObject({ code: "TIMEOUT", attempt: 2 });
-    thaw();
+    await expect.poll(() => worker.logged("job will be retried")[0]).toMatchObject({ code: "TIMEOUT", attempt: 1 });
+    process.kill(server.pid, "SIGCONT");
     await untilCompacted(saver, "t");
     expect(worker.logged("job failed")).toEqual([]);
     expect(await client.keys("*queue*")).toEqual([]);
   });
 
-  it("is given up after `attempts`, and the thread can be queued again", async () => {
-    const { worker, saver, queue, thaw } = await frozenThreads({ backoffMs: 20, attempts: 2 });
-    await expect.poll(() => worker.logged("job failed")).toMatchObject([{ code: "TIMEOUT", attempt: 2 }]);
-    thaw();
+  it("is given up after `attempts`, with a pause between them, and the thread can be queued again", async () => {
+    const { place, prefix, saver, queue } = setUp();
+    await talk(saver(), "t", 3);
+    const client = redis.client.duplicate();
+    onTestFinished(() => client.disconnect());
+    const worker = await startWorker({ client, prefix, queue: { url: place.url }, attempts: 2 });
+    await client.quit();
     await queue.enqueue("t");
-    await untilCompacted(saver, "t");
+    await expect.poll(() => worker.logged("job failed")).toMatchObject([{ code: "CONNECTION_FAILED", attempt: 2 }]);
+    const [[first], [last]] = [worker.logged("job will be retried"), worker.logged("job failed")];
+    expect(last.time - first.time).toBeGreaterThan(700);
+    await client.connect();
+    await queue.enqueue("t");
+    await untilCompacted(saver(), "t");
   });
 });

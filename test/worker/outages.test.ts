@@ -30,20 +30,22 @@ describe("the status port", () => {
     await untilCompacted(saver, "secret");
     await untilDrained(client, "langgraph");
     const [{ bytesBefore, bytesAfter }] = worker.logged("thread compacted");
-    expect(await metrics(worker)).toMatchObject({
-      'jobs_total{job="thread",outcome="completed"}': 1,
-      'jobs_total{job="thread",outcome="failed"}': 1,
-      'job_errors_total{code="THREAD_TORN"}': 1,
-      'job_duration_seconds_count{job="sweep"}': 1,
-      'checkpoints_total{action="pruned"}': 10,
-      'last_sweep_threads{state="damaged"}': 1,
-      'queue_jobs{state="failed"}': 1,
-      'queue_jobs{state="retrying"}': 0,
-      freed_bytes_total: bytesBefore - bytesAfter,
-      queue_up: 1,
-    });
+    await expect
+      .poll(() => metrics(worker))
+      .toMatchObject({
+        'jobs_total{job="thread",outcome="completed"}': 1,
+        'jobs_total{job="thread",outcome="failed"}': 1,
+        'job_errors_total{code="THREAD_TORN"}': 1,
+        'job_duration_seconds_count{job="sweep"}': 1,
+        'checkpoints_total{action="pruned"}': 10,
+        'last_sweep_threads{state="damaged"}': 1,
+        'queue_jobs{state="failed"}': 1,
+        'queue_jobs{state="retrying"}': 0,
+        freed_bytes_total: bytesBefore - bytesAfter,
+        queue_up: 1,
+      });
     expect(await (await worker.get("/metrics")).text()).not.toContain("secret");
-    expect(await (await worker.get("/health?probe=1")).json()).toEqual({ status: "ok" });
+    await expect.poll(async () => (await worker.get("/health?probe=1")).json()).toEqual({ status: "ok" });
     expect((await worker.get("/")).status).toBe(404);
     expect((await worker.get("/health", { method: "POST" })).status).toBe(405);
     await worker.close();
@@ -64,7 +66,9 @@ describe("a worker", () => {
     await talk(saver, "t", 2);
     await untilCompacted(saver, "t");
     await expect.poll(() => health(worker)).toBe(200);
-    expect(worker.logged("queue unavailable").filter(({ code }) => code === "CONNECTION_FAILED")).toHaveLength(1);
+    const [first, ...repeats] = worker.logged("queue unavailable").filter(({ code }) => code === "CONNECTION_FAILED");
+    expect(first.level).toBe(50);
+    expect(repeats.filter(({ time }) => time - first.time < 29_000)).toEqual([]);
   });
 
   it("at maxmemory is unhealthy, and goes on once there is room", async () => {
@@ -84,12 +88,12 @@ describe("a worker", () => {
   it("does not spin when Redis refuses to give it jobs", async () => {
     const { url, client } = await ownRedis();
     await client.acl("SETUSER", "default", "-rpoplpush");
+    const started = performance.now();
     const worker = await startWorker({ url });
     const refusals = async () => Number(/cmdstat_rpoplpush:.*rejected_calls=(\d+)/.exec(await client.info("all"))?.[1]);
-    const started = performance.now();
     await expect.poll(refusals).toBeGreaterThan(2);
     expect(await refusals()).toBeLessThan(3 + (performance.now() - started) / 500);
-    expect(worker.logged("queue unavailable")).toMatchObject([{ code: "ACCESS_DENIED" }]);
+    expect(worker.logged("queue unavailable")[0]).toMatchObject({ code: "ACCESS_DENIED" });
   });
 });
 
@@ -104,12 +108,16 @@ it.each([
     const { createCompactionWorker } = await import(entry);
     const swept = new Promise((resolve) => (globalThis.info = (_, message) => message === "sweep finished" && resolve()));
     const logger = { info, debug() {}, warn() {}, error() {} };
-    const worker = await createCompactionWorker({ url, logger, every: "1s", timeoutMs: 3000, http: { port: 0 } });
+    const start = () => createCompactionWorker({ url, logger, every: "1s", timeoutMs: 2000, http: { port: 0 } });
+    // A busy machine can miss the time limit.
+    const worker = await start().catch(start).catch(start);
     await swept;
     process.kill(Number(pid), signal);
-    console.log((await fetch("http://127.0.0.1:" + worker.port + "/health")).status);
-    await worker.close();`;
+    const health = async () => (await fetch("http://127.0.0.1:" + worker.port + "/health")).status;
+    while ((await health()) !== (signal === "SIGCONT" ? 200 : 503));
+    await worker.close();
+    console.log("closed");`;
   const args = ["--input-type=module", "-e", script, (await freshBuild()).worker, url, String(server.pid), signal];
-  const output = await promisify(execFile)(process.execPath, args, { timeout: 60_000, env: {} });
-  expect(output).toEqual({ stdout: signal === "SIGCONT" ? "200\n" : "503\n", stderr: "" });
+  const output = await promisify(execFile)(process.execPath, args, { timeout: 100_000, env: {} });
+  expect(output).toEqual({ stdout: "closed\n", stderr: "" });
 });

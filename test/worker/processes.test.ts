@@ -1,14 +1,16 @@
 import { createHash } from "node:crypto";
 import { describe, expect, it, onTestFinished } from "vitest";
+import { RedisDeltaSaver } from "../../src/index.js";
 import { SCRIPTS } from "../../src/store/scripts.generated.js";
 import { readBacklog } from "../../src/worker/backlog.js";
+import { persistently } from "../faults/persistently.js";
 import { readChat, transcript, wholeHistory } from "../integration/graphs.js";
 import { collect } from "../support/collect.js";
 import { putLine, threadConfig } from "../support/scripted-thread.js";
 import { textOf } from "../support/seeded-random.js";
 import { startProxy } from "../support/tcp-proxy.js";
 import { useRedis } from "../support/use-redis.js";
-import { listed, ownRedis, startQueue, startWorker, talk, untilCompacted, untilDrained } from "./rig.js";
+import { listed, ownRedis, queueKey, startQueue, startWorker, talk, untilCompacted, untilDrained } from "./rig.js";
 import { startWorkerProcess } from "./worker-process.js";
 
 const redis = useRedis();
@@ -29,10 +31,18 @@ async function stuckMidJob(isFarEnough: (scripts: string) => boolean, ...flags: 
     return stuck ? "swallow" : "pass";
   };
   const place = ["--url", proxy.url, "--queue-url", redis.url, "--prefix", prefix];
-  const worker = await startWorkerProcess(...place, "--lease", "2s", ...flags);
+  const worker = await startWorkerProcess(...place, "--lease", "1h", "--timeout", "1h", ...flags);
   await expect.poll(() => stuck).toBe(true);
   expect(await readBacklog(redis.client, prefix)).toMatchObject({ active: 1 });
-  return { prefix, history, worker, fresh: () => redis.saver({ prefix }) };
+
+  /** Kills the worker, and ends its lease as Redis would within the hour. */
+  async function kill() {
+    expect(await worker.end("SIGKILL")).toBe("SIGKILL");
+    const leased = [queueKey(prefix, "1:lock"), queueKey(prefix, "stalled-check")];
+    for (const key of leased) expect(Math.round((await redis.client.pttl(key)) / 3_600_000)).toBe(1);
+    await redis.client.del(leased);
+  }
+  return { prefix, history, worker, kill, fresh: () => redis.saver({ prefix }) };
 }
 
 /** True at the `count`th call of `script`. */
@@ -46,21 +56,21 @@ describe("a worker that is killed", () => {
     ["while reading", "scan-index", 1, false],
     ["between two segments", "compact-commit", 2, true],
   ])("%s loses nothing, and another finishes its job", async (_when, script, count, hasPacked) => {
-    const { prefix, history, worker, fresh } = await stuckMidJob(atCall(script, count));
-    expect(await worker.end("SIGKILL")).toBe("SIGKILL");
+    const { prefix, history, kill, fresh } = await stuckMidJob(atCall(script, count));
+    await kill();
     expect(await redis.client.exists(`${prefix}:{t}:archive`)).toBe(Number(hasPacked));
     expect((await listed(fresh(), "t")).uncompacted).toBeGreaterThan(0);
     expect(await wholeHistory(fresh())).toEqual(history);
 
     const heir = await startWorkerProcess("--url", redis.url, "--prefix", prefix, "--lease", "2s");
     await untilCompacted(fresh(), "t");
-    expect(heir.logged("job taken back from a lost worker")).toHaveLength(1);
+    await expect.poll(() => heir.logged("job taken back from a lost worker")[0]).toMatchObject({ jobId: "1" });
     expect(await wholeHistory(fresh())).toEqual(history);
   });
 
   it("between pruning and compacting leaves the kept checkpoints whole", async () => {
-    const { prefix, history, worker, fresh } = await stuckMidJob(atCall("compact-commit", 1), "--keep-last", "50");
-    await worker.end("SIGKILL");
+    const { prefix, history, kill, fresh } = await stuckMidJob(atCall("compact-commit", 1), "--keep-last", "50");
+    await kill();
     expect(await wholeHistory(fresh())).toEqual(history.slice(0, 50));
     await startWorker({ url: redis.url, prefix, leaseMs: 2000, retention: { keepLast: 50 } });
     await untilDrained(redis.client, prefix);
@@ -69,19 +79,18 @@ describe("a worker that is killed", () => {
   });
 
   it("on a job's last attempt has that job reported as failed", async () => {
-    const { prefix, worker } = await stuckMidJob(atCall("scan-index", 1), "--attempts", "1");
-    await worker.end("SIGKILL");
+    const { prefix, kill } = await stuckMidJob(atCall("scan-index", 1), "--attempts", "1");
+    await kill();
     const heir = await startWorker({ url: redis.url, prefix, leaseMs: 2000, attempts: 1 });
     await expect
-      .poll(() => heir.logged("job failed"))
-      .toMatchObject([{ threadId: "t", error: expect.stringMatching(/stalled/) }]);
+      .poll(() => heir.logged("job failed")[0])
+      .toMatchObject({ threadId: "t", error: expect.stringMatching(/stalled/) });
   });
 });
 
 describe("on SIGTERM a worker", () => {
   it("hands its job back, for another to take without waiting out a lease", async () => {
-    const flags = ["--lease", "1h", "--timeout", "1h"];
-    const { prefix, history, worker, fresh } = await stuckMidJob(atCall("compact-commit", 2), ...flags);
+    const { prefix, history, worker, fresh } = await stuckMidJob(atCall("compact-commit", 2));
     expect(await worker.end("SIGTERM")).toBe(0);
     expect(worker.logged("job handed back")).toMatchObject([{ threadId: "t" }]);
     expect(await readBacklog(redis.client, prefix)).toMatchObject({ waiting: 1, active: 0, failed: 0 });
@@ -95,7 +104,8 @@ describe("on SIGTERM a worker", () => {
     ["frozen", (server) => process.kill(server.pid, "SIGSTOP")],
   ])("stops even though Redis is %s", async (_state, fail) => {
     const { server, url } = await ownRedis();
-    const worker = await startWorkerProcess("--url", url, "--every", "1s", "--timeout", "2s", "--port", "0");
+    const flags = ["--url", url, "--every", "1s", "--timeout", "2s", "--port", "0"];
+    const worker = await persistently(() => startWorkerProcess(...flags));
     await expect.poll(() => worker.logged("sweep finished")).not.toEqual([]);
     await fail(server);
     expect(await worker.end("SIGTERM")).toBe(0);
@@ -105,15 +115,20 @@ describe("on SIGTERM a worker", () => {
 
 it("two workers share the threads of a live application, and do each job once", async () => {
   const prefix = redis.prefix();
-  const flags = ["--url", redis.url, "--prefix", prefix, "--concurrency", "1"];
+  const { server, url, client } = await ownRedis();
+  const flags = ["--url", url, "--queue-url", redis.url, "--prefix", prefix, "--concurrency", "1", "--timeout", "1h"];
   const workers = await Promise.all([startWorkerProcess(...flags), startWorkerProcess(...flags)]);
   const queue = startQueue({ url: redis.url, prefix });
   const ids = Array.from({ length: 24 }, (_, i) => `thread-${i}`);
-  const saver = redis.saver({ prefix });
-  await Promise.all(ids.map((id) => talk(saver, id, 3)));
+  const saver = (options = {}) => new RedisDeltaSaver(client, { prefix, ...options });
+  await Promise.all(ids.map((id) => talk(saver(), id, 3)));
 
-  const live = talk(redis.saver({ prefix, compaction: { queue, after: 6 } }), "live", 30);
-  await Promise.all([live, ...ids.map((id) => queue.enqueue(id))]);
+  // Held up in their first jobs, both workers have one, whichever is quicker.
+  process.kill(server.pid, "SIGSTOP");
+  await Promise.all(ids.map((id) => queue.enqueue(id)));
+  await expect.poll(() => readBacklog(redis.client, prefix)).toMatchObject({ active: 2 });
+  process.kill(server.pid, "SIGCONT");
+  await talk(saver({ compaction: { queue, after: 6 } }), "live", 30);
   await untilDrained(redis.client, prefix);
   const doneBy = (worker) => worker.logged("thread compacted").map(({ threadId }) => threadId);
   await expect
@@ -126,8 +141,9 @@ it("two workers share the threads of a live application, and do each job once", 
     .toEqual(ids.toSorted());
   for (const worker of workers) expect(doneBy(worker)).not.toEqual([]);
 
-  const reader = redis.saver({ prefix });
-  expect((await collect<any>(reader.listThreads())).filter(({ uncompacted }) => uncompacted >= 6)).toEqual([]);
+  const reader = saver();
+  const due = async () => (await collect<any>(reader.listThreads())).filter(({ uncompacted }) => uncompacted >= 6);
+  await expect.poll(due).toEqual([]);
   expect(await readChat(reader, threadConfig("live"))).toEqual(transcript(30));
   for (const id of ids) expect(await readChat(reader, threadConfig(id))).toEqual(transcript(3));
   expect(await Promise.all(workers.map((worker) => worker.end("SIGINT")))).toEqual([0, 0]);

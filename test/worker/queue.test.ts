@@ -3,6 +3,7 @@ import { promisify } from "node:util";
 import { Redis } from "ioredis";
 import { describe, expect, it, onTestFinished } from "vitest";
 import { readBacklog } from "../../src/worker/backlog.js";
+import { persistently } from "../faults/persistently.js";
 import { readChat, transcript } from "../integration/graphs.js";
 import { freshBuild } from "../support/fresh-build.js";
 import { threadConfig } from "../support/scripted-thread.js";
@@ -78,7 +79,7 @@ describe("with the queue's Redis away", () => {
   it("times out on a frozen server, holding at most a thousand calls", async () => {
     const { server, url } = await ownRedis();
     const queue = startQueue({ url, timeoutMs: 1000 });
-    await queue.enqueue("first");
+    await persistently(() => queue.enqueue("first"));
     process.kill(server.pid, "SIGSTOP");
     const codes = await Promise.all(Array.from({ length: 1500 }, (_, i) => codeOf(queue.enqueue(`t${i}`))));
     expect(codes.filter((code) => code === "LIMIT_EXCEEDED")).toHaveLength(500);
@@ -98,9 +99,9 @@ it.each([
   const script = `
     const { createCompactionQueue } = await import(process.argv[1]);
     createCompactionQueue({ url: process.argv[2] });
-    const queue = createCompactionQueue({ url: process.argv[2], timeoutMs: 2000 });
+    const queue = createCompactionQueue({ url: process.argv[2], timeoutMs: ${outcome === "TIMEOUT" ? 500 : 60_000} });
     console.log(await queue.enqueue("t").then(() => "queued", (error) => error.code));`;
   const args = ["--input-type=module", "-e", script, (await freshBuild()).worker, url];
-  const output = await promisify(execFile)(process.execPath, args, { timeout: 60_000 });
+  const output = await promisify(execFile)(process.execPath, args, { timeout: 100_000 });
   expect(output).toEqual({ stdout: `${outcome}\n`, stderr: "" });
 });

@@ -1,10 +1,11 @@
 import { Redis } from "ioredis";
 import { pino } from "pino";
-import { onTestFinished } from "vitest";
+import { expect, onTestFinished } from "vitest";
 import { readBacklog } from "../../src/worker/backlog.js";
 import { createCompactionQueue, createCompactionWorker } from "../../src/worker/index.js";
 import { chat } from "../integration/graphs.js";
 import { collect } from "../support/collect.js";
+import { onSomePort } from "../support/redis-node.js";
 import { startRedis } from "../support/redis-server.js";
 import { threadConfig } from "../support/scripted-thread.js";
 
@@ -30,9 +31,9 @@ export function startQueue(options) {
   return queue;
 }
 
-/** A server that one test may stop, freeze or fill. */
+/** A server that one test may stop, freeze or fill. No outgoing connection takes its port while it is down. */
 export async function ownRedis(options?) {
-  const server = await startRedis(options);
+  const server = await onSomePort((port) => startRedis({ ...options, port }));
   const client = new Redis(server.url).on("error", () => {});
   onTestFinished(async () => {
     client.disconnect();
@@ -55,9 +56,4 @@ export const untilCompacted = (saver, threadId: string) =>
 export const untilDrained = (client, prefix: string) =>
   expect.poll(() => readBacklog(client, prefix)).toMatchObject({ waiting: 0, active: 0, retrying: 0 });
 
-/** Waits for `count` more sweeps, and returns their log lines. */
-export async function nextSweeps(worker, count: number) {
-  const before = worker.logged("sweep finished").length;
-  await expect.poll(() => worker.logged("sweep finished").length).toBeGreaterThanOrEqual(before + count);
-  return worker.logged("sweep finished").slice(before);
-}
+export const queueKey = (prefix: string, name: string) => `${prefix}:{%queue}:compaction:${name}`;

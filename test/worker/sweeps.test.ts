@@ -1,23 +1,40 @@
 import { MessagesAnnotation, START, StateGraph } from "@langchain/langgraph";
 import { describe, expect, it, onTestFinished, vi } from "vitest";
+import { addSweepJob, digestOf, openQueue } from "../../src/worker/jobs.js";
 import { chatGraph, readChat, transcript } from "../integration/graphs.js";
 import { threadConfig } from "../support/scripted-thread.js";
 import { useRedis } from "../support/use-redis.js";
-import { listed, nextSweeps, startWorker, talk, untilCompacted } from "./rig.js";
+import { listed, queueKey, startWorker, talk, untilDrained } from "./rig.js";
 
 const redis = useRedis();
-const HOUR = 3_600_000;
+const MINUTE = 60_000;
+const HOUR = 60 * MINUTE;
 
 function setUp() {
   const prefix = redis.prefix();
-  const sweeper = (options) => startWorker({ url: redis.url, prefix, every: "1s", idle: "0s", ...options });
-  return { prefix, saver: redis.saver({ prefix }), sweeper };
+  const queue = openQueue(redis.client, prefix);
+  onTestFinished(() => queue.close());
+
+  /** A worker without a schedule. Its `sweep` runs one, and all the jobs that it queues, and returns its log line. */
+  async function sweeper(options = {}) {
+    const worker = await startWorker({ url: redis.url, prefix, idle: "0s", ...options });
+    async function sweep() {
+      const before = worker.logged("sweep finished").length;
+      await addSweepJob(queue);
+      await untilDrained(redis.client, prefix);
+      return worker.logged("sweep finished")[before];
+    }
+    return { ...worker, sweep };
+  }
+  const noteOf = (threadId: string) => queueKey(prefix, `settled:${digestOf(threadId)}`);
+  return { prefix, saver: redis.saver({ prefix }), sweeper, noteOf };
 }
 
-/** Two sweeps may have begun before the last job ended. Those after them must find nothing. */
-async function expectRest(worker) {
-  await nextSweeps(worker, 2);
-  expect((await nextSweeps(worker, 2)).filter(({ queued }) => queued > 0)).toEqual([]);
+/** Puts this process's clock ahead until the test ends. */
+function skipAhead(ms: number) {
+  const now = Date.now;
+  const clock = vi.spyOn(Date, "now").mockImplementation(() => now() + ms);
+  onTestFinished(() => clock.mockRestore());
 }
 
 async function backdated(ms: number, work: () => Promise<unknown>) {
@@ -32,47 +49,60 @@ describe("a sweep", () => {
     const { saver, sweeper } = setUp();
     await talk(saver, "due", 4);
     await talk(saver, "young", 3);
-    const worker = await sweeper({ after: 12, idle: "1h" });
-    await untilCompacted(saver, "due");
-    await expectRest(worker);
+    const { sweep } = await sweeper({ after: 12, idle: "1h" });
+    expect(await sweep()).toMatchObject({ threads: 2, queued: 1 });
+    expect(await sweep()).toMatchObject({ queued: 0 });
+    expect(await listed(saver, "due")).toMatchObject({ uncompacted: 0 });
     expect(await listed(saver, "young")).toMatchObject({ uncompacted: 9 });
   });
 
-  it("compacts an idle thread, leaves it alone, and comes back when it is written", async () => {
+  it("compacts a thread once it is idle, leaves it alone, and comes back when it is written", async () => {
     const { saver, sweeper } = setUp();
     await talk(saver, "t", 2);
-    const worker = await sweeper({ idle: "300ms" });
-    await untilCompacted(saver, "t");
-    await expectRest(worker);
+    const { sweep } = await sweeper({ idle: "1h" });
+    expect(await sweep()).toMatchObject({ queued: 0 });
+    skipAhead(2 * HOUR);
+    expect(await sweep()).toMatchObject({ queued: 1 });
+    expect(await sweep()).toMatchObject({ queued: 0 });
     await talk(saver, "t", 1, 2);
-    await untilCompacted(saver, "t");
+    expect(await sweep()).toMatchObject({ queued: 1 });
+    expect(await listed(saver, "t")).toMatchObject({ uncompacted: 0 });
     expect(await readChat(saver)).toEqual(transcript(3));
   });
 
-  it("fails a torn thread once, and goes on counting it", async () => {
-    const { prefix, saver, sweeper } = setUp();
+  it("fails a torn thread once a day, and goes on counting it", async () => {
+    const { prefix, saver, sweeper, noteOf } = setUp();
     for (const id of ["torn", "whole"]) await talk(saver, id, 2);
     await redis.client.del(`${prefix}:{torn}:index`);
-    const worker = await sweeper({});
-    await untilCompacted(saver, "whole");
-    await expect.poll(() => worker.logged("job failed")[0]).toMatchObject({ threadId: "torn", code: "THREAD_TORN" });
-    await expectRest(worker);
-    expect(worker.logged("sweep finished").at(-1)).toMatchObject({ threads: 2, damaged: 1 });
+    const { sweep, logged } = await sweeper();
+    expect(await sweep()).toMatchObject({ threads: 2, queued: 2, damaged: 1 });
+    expect(await sweep()).toMatchObject({ threads: 2, queued: 0, damaged: 1 });
+    expect(logged("job failed")).toMatchObject([{ threadId: "torn", code: "THREAD_TORN" }]);
+    expect(await listed(saver, "whole")).toMatchObject({ uncompacted: 0 });
+    expect(Math.round((await redis.client.pttl(noteOf("torn"))) / HOUR)).toBe(24);
   });
 });
 
 describe("retention", () => {
   it("reaches a fully compacted thread as its checkpoints age, and not in between", async () => {
-    const { saver, sweeper } = setUp();
-    await backdated(2 * HOUR, () => talk(saver, "t", 1));
-    await backdated(HOUR - 12_000, () => talk(saver, "t", 1, 1));
+    const { saver, sweeper, noteOf } = setUp();
+    await backdated(12 * HOUR, () => talk(saver, "t", 1));
+    await backdated(7 * HOUR, () => talk(saver, "t", 1, 1));
     await talk(saver, "t", 1, 2);
     await saver.compact("t");
-    const worker = await sweeper({ retention: { olderThan: "1h" } });
-    await expect.poll(() => listed(saver, "t")).toMatchObject({ checkpoints: 6 });
-    await expectRest(worker);
-    await expect.poll(() => listed(saver, "t")).toMatchObject({ checkpoints: 3 });
-    await expectRest(worker);
+    const { sweep } = await sweeper({ retention: { olderThan: "10h" } });
+    expect(await sweep()).toMatchObject({ queued: 1 });
+    expect(await listed(saver, "t")).toMatchObject({ checkpoints: 6 });
+    expect(await sweep()).toMatchObject({ queued: 0 });
+
+    // Redis's clock cannot be put ahead, so the note that it would expire is removed by hand.
+    const restsMs = await redis.client.pttl(noteOf("t"));
+    expect(Math.round(restsMs / HOUR)).toBe(3);
+    skipAhead(restsMs + 5 * MINUTE);
+    await redis.client.del(noteOf("t"));
+    expect(await sweep()).toMatchObject({ queued: 1 });
+    expect(await listed(saver, "t")).toMatchObject({ checkpoints: 3 });
+    expect(await sweep()).toMatchObject({ queued: 0 });
     expect(await readChat(saver)).toEqual(transcript(3));
   });
 
@@ -82,9 +112,9 @@ describe("retention", () => {
       .addNode("sub", chatGraph().builder.compile({ interruptBefore: ["reply"] }))
       .addEdge(START, "sub");
     await graph.compile({ checkpointer: saver }).invoke({ messages: ["Hi."] }, threadConfig());
-    const worker = await sweeper({ retention: { keepLast: 1 } });
-    await expect.poll(() => worker.logged("thread compacted")).not.toEqual([]);
-    await expectRest(worker);
+    const { sweep } = await sweeper({ retention: { keepLast: 1 } });
+    expect(await sweep()).toMatchObject({ queued: 1 });
+    expect(await sweep()).toMatchObject({ queued: 0 });
     expect((await listed(saver, "t")).checkpoints).toBeGreaterThan(1);
   });
 
@@ -92,11 +122,11 @@ describe("retention", () => {
     const { saver, sweeper } = setUp();
     await backdated(2 * HOUR, () => talk(saver, "t", 3));
     const lenient = await sweeper({ retention: { olderThan: 24 * 60 } });
-    await untilCompacted(saver, "t");
-    await expectRest(lenient);
+    expect(await lenient.sweep()).toMatchObject({ queued: 1 });
+    expect(await lenient.sweep()).toMatchObject({ queued: 0 });
     await lenient.close();
-    expect(await listed(saver, "t")).toMatchObject({ checkpoints: 9 });
-    await sweeper({ retention: { olderThan: 60, keepLast: 2 } });
-    await expect.poll(() => listed(saver, "t")).toMatchObject({ checkpoints: 2 });
+    expect(await listed(saver, "t")).toMatchObject({ checkpoints: 9, uncompacted: 0 });
+    await (await sweeper({ retention: { olderThan: 60, keepLast: 2 } })).sweep();
+    expect(await listed(saver, "t")).toMatchObject({ checkpoints: 2 });
   });
 });

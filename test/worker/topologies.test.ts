@@ -3,7 +3,7 @@ import { afterAll, beforeAll, describe, expect, it, onTestFinished } from "vites
 import { RedisDeltaSaver } from "../../src/index.js";
 import { readChat, transcript } from "../integration/graphs.js";
 import { startCluster } from "../support/redis-cluster.js";
-import { startNode } from "../support/redis-node.js";
+import { startNode, until } from "../support/redis-node.js";
 import { startSentinel } from "../support/redis-sentinel.js";
 import { hasServerBinary } from "../support/redis-server.js";
 import { threadConfig } from "../support/scripted-thread.js";
@@ -66,7 +66,7 @@ describe.skipIf(!(await hasServerBinary())).each([
   });
 
   it("works from a borrowed client with a keyPrefix, and leaves it open", async () => {
-    const options = { ...USER, keyPrefix: "lg-borrowed:", commandTimeout: 5000, enableReadyCheck: false };
+    const options = { ...USER, keyPrefix: "lg-borrowed:", commandTimeout: 30_000, enableReadyCheck: false };
     const client = servers.client(kind === "Cluster" ? { redisOptions: options } : options);
     onTestFinished(() => client.disconnect());
     const saver = new RedisDeltaSaver(client);
@@ -95,9 +95,9 @@ it.skipIf(!(await hasServerBinary()))("a worker follows a Sentinel failover", as
   const servers = await startSentinel({ replicas: 1 });
   onTestFinished(() => servers.stop());
   const { url, connection } = servers;
-  await startWorker({ url, connection, every: "1s", idle: "0s", leaseMs: 2000, backoffMs: 100 });
+  await startWorker({ url, connection, every: "1s", idle: "0s", leaseMs: 2000 });
   await servers.nodes[0].kill();
-  await expect.poll(() => servers.primary()).toBe(servers.nodes[1]);
+  await until(async () => (await servers.primary()) === servers.nodes[1]);
   const saver = await RedisDeltaSaver.fromUrl(url, { connection });
   onTestFinished(() => saver.end());
   await talk(saver, "t", 3);

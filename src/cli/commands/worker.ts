@@ -16,9 +16,7 @@ interface Flags extends SharedFlags {
   olderThan?: string;
   concurrency?: number;
   attempts?: number;
-  backoff?: number;
   lease?: number;
-  history?: number;
   queueUrl?: string;
   port?: number;
   host?: string;
@@ -26,15 +24,15 @@ interface Flags extends SharedFlags {
 }
 
 /** One --config module can serve the application too. These of its options mean nothing to a worker. */
-const SAVER_ONLY = ["defaultTTL", "refreshOnRead", "cache", "compaction", "migrateFrom"];
+const SAVER_ONLY = ["defaultTTL", "refreshOnRead", "cache", "minReplicas", "compaction", "migrateFrom"];
 
 function durationText(text: string): string {
   parseDuration(text);
   return text;
 }
 
-function parseWhole(text: string): number {
-  if (!/^\d{1,15}$/.test(text)) throw new InvalidArgumentError("(expected a whole number)");
+function parsePort(text: string): number {
+  if (!/^\d{1,5}$/.test(text)) throw new InvalidArgumentError("(expected a port number)");
   return Number(text);
 }
 
@@ -46,13 +44,13 @@ function merged(base: object | undefined, flags: object): object | undefined {
 async function optionsOf(flags: Flags): Promise<CompactionWorkerOptions> {
   const resolved = Object.entries(await resolveOptions(flags)).filter(([name]) => !SAVER_ONLY.includes(name));
   const config = Object.fromEntries(resolved) as CompactionWorkerOptions;
-  const { every, cron, timezone, after, idle, keepLast, olderThan, concurrency, attempts, history, port, host } = flags;
+  const { every, cron, timezone, after, idle, keepLast, olderThan, concurrency, attempts, port, host } = flags;
   if (host !== undefined && (port ?? config.http?.port) === undefined) throw usageError("--host needs --port.");
   const queueUrl = flags.queueUrl ?? (config.queue ? undefined : process.env.REDIS_QUEUE_URL || undefined);
   return {
     ...config,
     ...((every ?? cron) === undefined ? {} : { every, cron }),
-    ...given({ timezone, after, idle, concurrency, attempts, history, backoffMs: flags.backoff, leaseMs: flags.lease }),
+    ...given({ timezone, after, idle, concurrency, attempts, leaseMs: flags.lease }),
     retention: merged(config.retention, { keepLast, olderThan }),
     queue: merged(config.queue, { url: queueUrl }),
     http: merged(config.http, { port, host }),
@@ -108,12 +106,10 @@ export function addWorker(program: Command): void {
     .optionsGroup("Jobs:")
     .option("--concurrency <count>", "jobs to run at once (default: 2)", parseCount)
     .option("--attempts <count>", "tries of a job whose failure may pass (default: 5)", parseCount)
-    .option("--backoff <duration>", "the first pause between tries; it doubles (default: 5s)", parseDuration)
     .option("--lease <duration>", "how long a dead worker keeps its jobs and schedule (default: 30s)", parseDuration)
-    .option("--history <count>", "completed jobs to remember, and failed ones (default: 100)", parseWhole)
     .option("--queue-url <url>", "keep the queue on another Redis (default: $REDIS_QUEUE_URL)")
     .optionsGroup("Monitoring:")
-    .option("--port <port>", "serve /health and /metrics", parseWhole)
+    .option("--port <port>", "serve /health and /metrics", parsePort)
     .option("--host <address>", "the address of --port (default: 127.0.0.1)")
     .addOption(new Option("--log-level <level>", "logs are JSON, on standard output").choices(levels).default("info"));
   withSharedFlags(command).action(run);
