@@ -1,5 +1,6 @@
 import { AsyncLocalStorage } from "node:async_hooks";
 import { setTimeout as sleep } from "node:timers/promises";
+import type { Redis } from "ioredis";
 import { isError, RedisDeltaError } from "../errors.js";
 import { randomToken } from "./bytes.js";
 import { lockLost, type Thread } from "./thread.js";
@@ -14,8 +15,14 @@ const POLL_MS_PER_PLACE = 20;
 /** Well within the time for which lua/lock.lua keeps the place of a waiter that has gone quiet. */
 const MAX_POLL_MS = 250;
 
-/** The tokens held by the code that is running, by lock key. Any saver's writes in that code carry them. */
+/** The tokens held by the code that is running, by `lockName`. Any saver's writes in that code carry them. */
 const held = new AsyncLocalStorage<ReadonlyMap<string, Lease>>();
+
+/** The lock's database and whole key. Servers are not told apart, since one can go by many addresses. */
+function lockName({ store, keys }: Thread): string {
+  const { db, keyPrefix } = (store.connection.client as Redis).options;
+  return `${db ?? 0} ${keyPrefix ?? ""}${keys.lock}`;
+}
 
 class Lease {
   readonly token = randomToken();
@@ -97,7 +104,7 @@ class Lease {
 
 /** The token that the running code's writes to a thread must carry; "" outside `withLease`. */
 export function leaseToken(thread: Thread): string {
-  return held.getStore()?.get(thread.keys.lock)?.token ?? "";
+  return held.getStore()?.get(lockName(thread))?.token ?? "";
 }
 
 /** Runs `work` holding the thread's lease. Code that holds it already goes straight on. */
@@ -107,7 +114,7 @@ export async function withLease<Result>(
   work: (signal: AbortSignal) => Promise<Result>,
 ): Promise<Result> {
   const outer = held.getStore();
-  const current = outer?.get(thread.keys.lock);
+  const current = outer?.get(lockName(thread));
   if (current && !current.over) return work(current.lost.signal);
   const lease = new Lease(thread, terms);
   await lease.take().catch(async (error: unknown) => {
@@ -117,7 +124,7 @@ export async function withLease<Result>(
     throw error;
   });
   try {
-    return await held.run(new Map(outer).set(thread.keys.lock, lease), work, lease.lost.signal);
+    return await held.run(new Map(outer).set(lockName(thread), lease), work, lease.lost.signal);
   } finally {
     await lease.release();
   }

@@ -1,4 +1,5 @@
 import { inspect } from "node:util";
+import * as bullmqScripts from "bullmq/dist/cjs/scripts/index.js";
 import { Redis } from "ioredis";
 import { describe, expect, it, onTestFinished } from "vitest";
 import { SCRIPTS } from "../../src/store/scripts.generated.js";
@@ -11,6 +12,8 @@ import { startProxy } from "../support/tcp-proxy.js";
 import { makeCertificate } from "../support/tls-certificates.js";
 import { asUser, RULES } from "./acl-user.js";
 import { borrow, failureOf, forSuite, forTest, OLD_AND_NEW, open } from "./fixtures.js";
+import { persistently } from "./persistently.js";
+import { startWorker } from "./start-worker.js";
 import { tour } from "./tour.js";
 
 const SECRET = "s3cr3t-w0rd";
@@ -32,6 +35,16 @@ it("documents exactly the commands that the scripts and the connection use", () 
   const used = new Set([...direct, ...called.map(([, command]) => command.toLowerCase())]);
   const granted = RULES.saver.filter((rule) => rule.startsWith("+")).map((rule) => rule.slice(1));
   expect(granted.toSorted()).toEqual([...used].toSorted());
+});
+
+// Some run only when two things happen at once, so a run of the worker does not show that the list is whole.
+it("documents every command of the BullMQ scripts that the worker uses", () => {
+  const scripts = `addStandardJob addJobScheduler updateJobScheduler removeJobScheduler getCounts getRanges getJobs
+    moveToActive moveToFinished moveToDelayed moveJobFromActiveToWait moveStalledJobsToWait extendLocks`.split(/\s+/);
+  const called = scripts.flatMap((name) => [...bullmqScripts[name].content.matchAll(/call\(\s*["'](\w+)["']/g)]);
+  const used = new Set(called.map(([, command]) => `+${command.toLowerCase()}`));
+  expect(used).toContain("+rpoplpush");
+  expect([...used].filter((rule) => ![...RULES.saver, ...RULES.worker].includes(rule))).toEqual([]);
 });
 
 describe.each(OLD_AND_NEW)("an ACL user of %s", (flavor) => {
@@ -79,7 +92,8 @@ describe("a connection that cannot be made is named, without its password", () =
       cluster.client({ redisOptions: credentials }),
     ];
     for (const client of clients) {
-      await expectNamed(readValues(borrow(client, { timeoutMs: 2000 }), threadConfig()), "ACCESS_DENIED", "WRONGPASS");
+      const saver = borrow(client, { timeoutMs: 1000 });
+      await persistently(() => expectNamed(readValues(saver, threadConfig()), "ACCESS_DENIED", "WRONGPASS"));
     }
   });
 
@@ -130,6 +144,12 @@ describe("a connection that cannot be made is named, without its password", () =
     const saver = await open(cluster.nodes.find((node) => node !== owner));
     await expectNamed(readValues(saver, threadConfig()), "CONNECTION_FAILED", "cluster option");
     await expectNamed(collect(saver.listThreads()), "CONNECTION_FAILED", "cluster option");
+  });
+
+  it("a Cluster taken for one server, by a worker", async () => {
+    const { owner } = await cluster.placeOf("%queue");
+    const { url } = cluster.nodes.find((node) => node !== owner);
+    await expectNamed(startWorker({ url }, "langgraph"), "CONNECTION_FAILED", "cluster option");
   });
 
   it("but a Sentinel that never answers is passed over", async () => {

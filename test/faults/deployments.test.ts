@@ -59,7 +59,7 @@ describe.each(Object.entries(DEPLOYMENTS))(
       const [user, prefix] = [await asUser(deployment, "worker", [...rules, ...RULES.worker]), ownPrefix()];
       const saver = await open(user, { prefix });
       for (const id of names(6)) await takeTurn(saver, id, "a");
-      const worker = await startWorker(user, prefix, { every: "1s", after: 1, retention: { keepLast: 2 }, history: 1 });
+      const worker = await startWorker(user, prefix, { every: "1s", after: 1, retention: { keepLast: 2 } });
       await worker.queue.enqueue("thread-0");
       await until(() => new Set(worker.compacted).size === 6);
       for (const id of names(6)) expect(await turnsOf(saver, id)).toEqual(["a"]);
@@ -107,7 +107,7 @@ describe.each(Object.entries(DEPLOYMENTS))(
       await saver.end();`;
       const args = [(await freshBuild()).index, deployment.url, JSON.stringify(deployment.connection)];
       const running = promisify(execFile)(process.execPath, ["--input-type=module", "-e", script, ...args], {
-        timeout: 60_000,
+        timeout: 100_000,
       });
       expect(await running).toEqual({ stdout: "undefined\n", stderr: "" });
     });

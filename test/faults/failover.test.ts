@@ -1,11 +1,12 @@
-import { describe, expect, it } from "vitest";
+import { describe, expect, it, vi } from "vitest";
 import { collect } from "../support/collect.js";
 import { startCluster } from "../support/redis-cluster.js";
 import { until } from "../support/redis-node.js";
 import { startSentinel } from "../support/redis-sentinel.js";
 import { putValues, threadConfig } from "../support/scripted-thread.js";
-import { borrow, failureOf, forSuite, forTest, names, newPrefix, open } from "./fixtures.js";
+import { borrow, failureOf, forSuite, forTest, names, newPrefix, open, openImpatient } from "./fixtures.js";
 import { startLoad } from "./ledger.js";
+import { persistently } from "./persistently.js";
 
 /** Load from a saver that owns its client and from one that borrows it. Returns their threads too. */
 async function startLoads(deployment) {
@@ -42,7 +43,7 @@ describe("a Cluster, with minReplicas", () => {
   }
 
   it("does not take one shard's replica for another's when a write is redirected", async () => {
-    const saver = await open(cluster, { prefix: newPrefix(), minReplicas: 1, timeoutMs: 1500 });
+    const saver = await openImpatient(cluster, 4000, { prefix: newPrefix(), minReplicas: 1 });
     const patient = await open(cluster, { prefix: newPrefix(), minReplicas: 1 });
     const { slot, owner } = await cluster.placeOf("moved");
     const target = (cluster.nodes.indexOf(owner) + 1) % 3;
@@ -80,8 +81,11 @@ describe("a Cluster, with minReplicas", () => {
   it("loses no turn when a replica is promoted by hand", async () => {
     const { replica } = await shardOf("own-1");
     const loads = await startLoads(cluster);
-    await replica.admin.cluster("FAILOVER");
-    await until(() => replica.isPrimary());
+    // Redis gives a promotion up if it takes more than five seconds.
+    await persistently(async () => {
+      if (!(await replica.isPrimary())) await replica.admin.cluster("FAILOVER");
+      await vi.waitUntil(() => replica.isPrimary(), 10_000);
+    });
     await loads.expectAllListed();
     await loads.finish();
   });

@@ -2,6 +2,7 @@ import { randomUUID } from "node:crypto";
 import { afterAll, beforeAll, onTestFinished } from "vitest";
 import { RedisDeltaSaver } from "../../src/index.js";
 import { hasServerBinary } from "../support/redis-server.js";
+import { persistently } from "./persistently.js";
 
 /** Long enough for any failover on a busy machine. */
 export const PATIENT_MS = 60_000;
@@ -34,6 +35,10 @@ export async function open({ url, connection }: { url: string; connection?: obje
   onTestFinished(() => saver.end());
   return saver;
 }
+
+/** As `open`, for a test that waits for `timeoutMs` to pass. */
+export const openImpatient = (deployment, timeoutMs: number, options: object = {}) =>
+  persistently(() => open(deployment, { timeoutMs, ...options }));
 
 /** A saver on `client`, which is closed when the test ends. */
 export function borrow(client, options: object = {}) {

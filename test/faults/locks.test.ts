@@ -1,11 +1,11 @@
 import { once } from "node:events";
-import { setTimeout as sleep } from "node:timers/promises";
-import { beforeEach, expect, it } from "vitest";
+import { Redis } from "ioredis";
+import { beforeEach, expect, it, onTestFinished, vi } from "vitest";
 import { collect } from "../support/collect.js";
 import { startNode, until } from "../support/redis-node.js";
 import { putValues, readValues, threadConfig } from "../support/scripted-thread.js";
 import { startProxy } from "../support/tcp-proxy.js";
-import { failureOf, forSuite, forTest, names, open } from "./fixtures.js";
+import { borrow, failureOf, forSuite, forTest, names, open, PATIENT_MS } from "./fixtures.js";
 import { Ledger, turnsOf } from "./ledger.js";
 import { takeTurn } from "./workload.js";
 
@@ -19,11 +19,12 @@ it("gives waiters their turns in the order in which they came", async () => {
   const savers = [await open(server), await open(server), await open(server)];
   const labels = names(9);
   const turns = [];
+  const terms = { waitMs: PATIENT_MS, leaseMs: PATIENT_MS };
   let release;
-  const held = savers[0].withLock("t", () => new Promise((resolve) => (release = resolve)));
+  const held = savers[0].withLock("t", () => new Promise((resolve) => (release = resolve)), terms);
   await until(() => release);
   for (const [at, label] of labels.entries()) {
-    turns.push(savers[at % 3].withLock("t", () => takeTurn(savers[at % 3], "t", label)));
+    turns.push(savers[at % 3].withLock("t", () => takeTurn(savers[at % 3], "t", label), terms));
     await until(async () => (await server.admin.hlen(`${LOCK}:line`)) === at + 1);
   }
   release();
@@ -47,12 +48,21 @@ it("gives up after waitMs without running the work, and leaves the line", async 
 
 it("renews the lease for as long as the work takes", async () => {
   const saver = await open(server);
+  const leaseMs = 3_600_000;
+  onTestFinished(() => void vi.useRealTimers());
+  vi.useFakeTimers({ toFake: ["setTimeout", "clearTimeout", "performance"] });
   const work = async (signal) => {
-    await sleep(4500);
-    await takeTurn(saver, "t", "slow");
+    for (let thirds = 0; thirds < 5; thirds++) {
+      await server.admin.pexpire(LOCK, leaseMs / 2);
+      vi.advanceTimersByTime(leaseMs / 3);
+      await until(async () => (await server.admin.pttl(LOCK)) > leaseMs / 2);
+      // Its reply comes after the renewal's.
+      await saver.getTuple(config);
+    }
+    await putValues(saver, config, { n: 1 });
     return signal.aborted;
   };
-  expect(await saver.withLock("t", work, { leaseMs: 3000 })).toBe(false);
+  expect(await saver.withLock("t", work, { leaseMs })).toBe(false);
 });
 
 it("passes on the work's error, and frees the lock", async () => {
@@ -70,6 +80,18 @@ it("lets the holder take the lock again, and keeps it until the outer call ends"
   });
   expect(await turnsOf(saver, "t")).toEqual(["inner", "outer"]);
 });
+
+it.each([{ db: 1 }, { keyPrefix: "tenant:" }])(
+  "does not take the lock of a client with %j for its own",
+  async (own) => {
+    const [saver, other] = [await open(server), borrow(new Redis(server.url, own))];
+    await saver.withLock("t", async () => {
+      await takeTurn(other, "t", "unlocked");
+      await other.withLock("t", () => takeTurn(other, "t", "locked"));
+    });
+    expect(await turnsOf(other, "t")).toEqual(["unlocked", "locked"]);
+  },
+);
 
 it("refuses every write of a holder that lost the lease, and leaves the next holder's lock alone", async () => {
   const saver = await open(server);

@@ -42,7 +42,7 @@ describe.each(OLD_AND_NEW)("on %s", (flavor) => {
     const server = await forTest(startNode({ flavor }));
     const ledger = new Ledger();
     const saver = ledger.watch(await open(server));
-    await takeTurn(saver, "thread-0", "first");
+    for (const id of names(4)) await takeTurn(saver, id, "first");
     await allowMore(server, 150_000);
     const fill = async (id: string) => {
       for (let turn = 0; ; turn++) await takeTurn(saver, id, `turn ${turn}`);

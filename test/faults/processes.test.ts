@@ -1,5 +1,5 @@
 import { fork } from "node:child_process";
-import { on } from "node:events";
+import { on, once } from "node:events";
 import { BaseCheckpointSaver } from "@langchain/langgraph-checkpoint";
 import { afterAll, beforeAll, expect, it } from "vitest";
 import { collect } from "../support/collect.js";
@@ -60,7 +60,12 @@ it("with the lock, every turn of every process is in the thread once", async () 
 });
 
 it("without the lock, threads fork and every branch reads back whole", async () => {
-  const [taken] = await contend(["free"]);
+  // All four ask for the thread before any of them can write to it.
+  await server.admin.client("PAUSE", PATIENT_MS, "WRITE");
+  const contending = contend(["free"]);
+  await until(async () => (await server.info("blocked_clients")) === "4");
+  await server.admin.client("UNPAUSE");
+  const [taken] = await contending;
   const reader = await open(server);
   const tuples = await collect(reader.list(threadConfig("free")));
   const parents = new Set(tuples.map(({ parentConfig }) => parentConfig?.configurable.checkpoint_id));
@@ -84,17 +89,22 @@ it("a process that is killed while it holds the lock frees it, as does one kille
   const threadId = "crash";
   const waiting = (count: number) =>
     until(async () => (await server.admin.hlen("langgraph:{crash}:lock:line")) >= count);
-  await holder.turn({ threadId, label: "holder", lock: { leaseMs: 3000 }, hang: true });
+  await holder.turn({ threadId, label: "holder", lock, hang: true });
   waiter.child.send({ threadId, label: "waiter", lock });
   await waiting(1);
   const turns = others.map((worker, at) => worker.turn({ threadId, label: `survivor ${at}`, lock }));
   await waiting(3);
-  for (const { child } of [waiter, holder]) child.kill("SIGKILL");
+  await Promise.all([waiter, holder].map(({ child }) => (child.kill("SIGKILL"), once(child, "exit"))));
+  // Nobody renews the lease now, so the rest of it can be cut short.
+  const left = await server.admin.pttl("langgraph:{crash}:lock");
+  expect(left).toBeGreaterThan(0);
+  expect(left).toBeLessThanOrEqual(lock.leaseMs);
+  await server.admin.pexpire("langgraph:{crash}:lock", 100);
   await Promise.all(turns);
 
   const reader = await open(server);
   const [first, ...rest] = await turnsOf(reader, threadId);
   expect([first, ...rest.toSorted()]).toEqual(["holder", "survivor 0", "survivor 1"]);
   await ledger.expectKept(reader);
-  expect(await server.admin.keys("*:lock*")).toEqual([]);
+  await expect.poll(() => server.admin.keys("*:lock*")).toEqual([]);
 });

@@ -1,10 +1,23 @@
-import { describe, expect, it } from "vitest";
+import { describe, expect, it, onTestFinished } from "vitest";
+import { readBacklog } from "../../src/worker/backlog.js";
+import { createCompactionQueue } from "../../src/worker/index.js";
 import { collect } from "../support/collect.js";
 import { startCluster } from "../support/redis-cluster.js";
 import { until } from "../support/redis-node.js";
 import { putValues, threadConfig } from "../support/scripted-thread.js";
-import { borrow, failureOf, forSuite, names, newPrefix, OLD_AND_NEW, open } from "./fixtures.js";
+import {
+  borrow,
+  failureOf,
+  forSuite,
+  names,
+  newPrefix,
+  OLD_AND_NEW,
+  open,
+  openImpatient,
+  PATIENT_MS,
+} from "./fixtures.js";
 import { startLoad, turnsOf } from "./ledger.js";
+import { persistently } from "./persistently.js";
 import { startWorker } from "./start-worker.js";
 import { takeTurn } from "./workload.js";
 
@@ -38,20 +51,33 @@ describe.each(OLD_AND_NEW)("a Cluster of %s", (flavor) => {
     expect(worker.failures).toEqual([]);
   });
 
-  it("holds a turn back while its slot is on the move, for longer than ioredis would", async () => {
-    const saver = borrow(cluster.client({ maxRedirections: 2 }), { prefix: newPrefix() });
-    await takeTurn(saver, "t", "before");
+  /** Runs `work` while a slot is on the move, for longer than a client with two redirections would wait. */
+  async function duringMove(threadId: string, work: () => Promise<unknown>, calls = 1) {
     const refusals = async () => {
       const stats = await Promise.all(cluster.nodes.map(({ admin }) => admin.info("errorstats")));
       return [...stats.join().matchAll(/TRYAGAIN:count=(\d+)/g)].reduce((sum, [, count]) => sum + Number(count), 0);
     };
     const before = await refusals();
-    const complete = await beginMove("t");
-    const turn = takeTurn(saver, "t", "during");
-    await until(async () => (await refusals()) > before + 4);
-    await complete();
-    await turn;
+    const complete = await beginMove(threadId);
+    const working = work();
+    await Promise.race([working, until(async () => (await refusals()) > before + 4 * calls)]).finally(complete);
+    await working;
+  }
+
+  it("holds a turn back while its slot is on the move", async () => {
+    const saver = borrow(cluster.client({ maxRedirections: 2 }), { prefix: newPrefix() });
+    await takeTurn(saver, "t", "before");
+    await duringMove("t", () => takeTurn(saver, "t", "during"));
     expect(await turnsOf(saver, "t")).toEqual(["before", "during"]);
+  });
+
+  it("holds calls to the queue back while its slot is on the move", async () => {
+    const [client, prefix] = [cluster.client({ maxRedirections: 2 }), newPrefix()];
+    const queue = createCompactionQueue({ client, prefix, timeoutMs: PATIENT_MS });
+    onTestFinished(() => queue.close().then(() => client.disconnect()));
+    await queue.enqueue("before");
+    await duringMove("%queue", () => Promise.all(names(3).map((id) => queue.enqueue(id))), 3);
+    expect(await persistently(() => readBacklog(client, prefix))).toMatchObject({ waiting: 4 });
   });
 
   it("spreads threads evenly, and lists those of every shard", async () => {
@@ -85,7 +111,7 @@ describe.each(OLD_AND_NEW)("a Cluster of %s", (flavor) => {
   });
 
   it("names a slot whose move is stuck, and does not list without it", async () => {
-    const saver = await open(cluster, { prefix: newPrefix(), timeoutMs: 2000 });
+    const saver = await openImpatient(cluster, 3000, { prefix: newPrefix() });
     const { slot } = await cluster.placeOf("stuck");
     const complete = await beginMove("stuck");
     const error = await failureOf(collect(saver.listThreads())).finally(complete);

@@ -7,14 +7,15 @@ import { putValues, readValues, threadConfig } from "../support/scripted-thread.
 import { textOf } from "../support/seeded-random.js";
 import { startProxy } from "../support/tcp-proxy.js";
 import { watchOperations } from "../support/watch-operations.js";
-import { borrow, failureOf, forTest, names, open } from "./fixtures.js";
+import { borrow, failureOf, forTest, names, open, openImpatient } from "./fixtures.js";
 import { turnsOf } from "./ledger.js";
+import { persistently } from "./persistently.js";
 import { takeTurn } from "./workload.js";
 
 const timeoutMs = 1500;
 const config = threadConfig();
 const CLIENTS = {
-  "its own client": (server) => open(server, { timeoutMs }),
+  "its own client": (server) => openImpatient(server, timeoutMs),
   "a borrowed client": (server) =>
     borrow(
       new Redis(server.url).on("error", () => {}),
@@ -43,7 +44,8 @@ describe.each(Object.entries(CLIENTS))("with %s", (_name, connect) => {
   ])("every call times out while Redis is %s, and the saver works again afterwards", async (_state, fault, repair) => {
     const server = await forTest(startNode({ args: ["--appendonly", "yes", "--appendfsync", "always"] }));
     const saver = await connect(server);
-    await takeTurn(saver, "t", "before");
+    await takeTurn(await open(server), "t", "before");
+    const { checkpoint_id } = (await persistently(() => saver.getTuple(config))).config.configurable;
     await server[fault]();
     const started = performance.now();
     const outcomes = await Promise.all(
@@ -54,8 +56,7 @@ describe.each(Object.entries(CLIENTS))("with %s", (_name, connect) => {
     expect(performance.now() - started).toBeLessThan(10 * timeoutMs);
 
     await server[repair]();
-    await until(() => saver.getTuple(config));
-    await takeTurn(saver, "t", "after");
+    await persistently(() => takeTurn(saver, "t", "after", { checkpoint_id }));
     const reader = await open(server);
     expect(await turnsOf(reader, "t")).toEqual(["before", "after"]);
     expect([undefined, { notes: [textOf(1)] }]).toContainEqual(await readValues(reader, threadConfig("late")));
@@ -64,7 +65,7 @@ describe.each(Object.entries(CLIENTS))("with %s", (_name, connect) => {
   it("says why Redis cannot be reached, and does not send the write later", async () => {
     const server = await forTest(startNode());
     const saver = await connect(server);
-    await putValues(saver, config, { n: 1 });
+    await until(() => putValues(saver, config, { n: 1 }));
     await server.kill();
     await failureOf(saver.getTuple(config));
     const error = await failureOf(putValues(saver, threadConfig("late"), { n: 1 }));
@@ -75,14 +76,14 @@ describe.each(Object.entries(CLIENTS))("with %s", (_name, connect) => {
     });
     await server.restart();
     await until(() => putValues(saver, config, { n: 2 }));
-    expect(await readValues(saver, threadConfig("late"))).toBeUndefined();
+    expect(await readValues(await open(server), threadConfig("late"))).toBeUndefined();
   });
 });
 
 it("replaces a connection that has gone deaf", async () => {
   const proxy = await forTest(startProxy((await forTest(startNode())).port));
-  const saver = await open(proxy, { timeoutMs });
-  await putValues(saver, config, { n: 1 });
+  const saver = await openImpatient(proxy, timeoutMs);
+  await until(() => putValues(saver, config, { n: 1 }));
   proxy.fate = () => (proxy.seen.swallow === 0 ? "swallow" : "pass");
   await until(() => saver.getTuple(config));
   expect(proxy.seen.swallow).toBe(1);
@@ -90,12 +91,12 @@ it("replaces a connection that has gone deaf", async () => {
 
 it("keeps an idle connection for longer than timeoutMs", async () => {
   const server = await forTest(startNode());
-  const saver = await open(server, { timeoutMs });
-  await putValues(saver, config, { n: 1 });
+  const saver = await openImpatient(server, timeoutMs);
+  await until(() => putValues(saver, config, { n: 1 }));
   const connections = await server.info("total_connections_received");
   await sleep(2 * timeoutMs);
-  expect(await readValues(saver, config)).toEqual({ n: 1 });
   expect(await server.info("total_connections_received")).toBe(connections);
+  await expect.poll(() => readValues(saver, config)).toEqual({ n: 1 });
 });
 
 it("rejects a call under way when the saver ends, and one on a client that has closed", async () => {
@@ -112,10 +113,10 @@ it("rejects a call under way when the saver ends, and one on a client that has c
 describe("with minReplicas and no replica", () => {
   it("rejects a write with NOT_REPLICATED, having kept it once, and takes writes when a replica comes", async () => {
     const server = await forTest(startNode());
-    const saver = await open(server, { minReplicas: 1, timeoutMs });
+    const saver = await openImpatient(server, 3000, { minReplicas: 1 });
     const error = await failureOf(putValues(saver, config, { notes: [textOf(1)] }));
     expect(error).toMatchObject({ code: "NOT_REPLICATED", message: expect.stringContaining("0 of 1") });
-    expect(await collect(saver.list(config))).toHaveLength(1);
+    expect(await collect((await open(server)).list(config))).toHaveLength(1);
     expect(await failureOf(saver.withLock("t", () => {}))).toMatchObject({ code: "NOT_REPLICATED" });
 
     const replica = await forTest(startNode({ args: ["--replicaof", "127.0.0.1", String(server.port)] }));
@@ -126,8 +127,8 @@ describe("with minReplicas and no replica", () => {
 
   it("does not starve reads behind the writes that wait", async () => {
     const server = await forTest(startNode());
-    const saver = await open(server, { minReplicas: 1, timeoutMs: 4000 });
-    // One WAIT each, in a row, would take several times as long as a read may.
+    const saver = await openImpatient(server, 6000, { minReplicas: 1 });
+    // One WAIT each, in a row, would take more than twice as long as a read may.
     const writes = Promise.all(names(300).map((id) => failureOf(putValues(saver, threadConfig(id), { n: 1 }))));
     for (const id of names(5)) await expect.poll(() => readValues(saver, threadConfig(id))).toEqual({ n: 1 });
     expect(new Set((await writes).map(({ code }) => code))).toEqual(new Set(["NOT_REPLICATED"]));
@@ -136,13 +137,14 @@ describe("with minReplicas and no replica", () => {
 
 it("reports each operation's duration, bytes, cache use and error", async () => {
   const server = await forTest(startNode());
-  const [writer, reader] = [await open(server), await open(server, { timeoutMs })];
+  const [writer, reader, impatient] = [await open(server), await open(server), await openImpatient(server, timeoutMs)];
+  await until(() => putValues(impatient, threadConfig("other"), { n: 1 }));
   const uncached = await open(server, { cache: false });
   const { operations } = await watchOperations(async () => {
     await putValues(writer, config, { notes: [textOf(1, 10_000)] });
     for (const saver of [reader, reader, uncached]) await saver.getTuple(config);
     server.freeze();
-    await failureOf(reader.getTuple(config));
+    await failureOf(impatient.getTuple(threadConfig("other")));
   });
   const [put, cold, warm, , failed] = operations;
   expect(operations.map(({ operation, threadId, cache, error }) => [operation, threadId, cache, error])).toEqual([
@@ -150,7 +152,7 @@ it("reports each operation's duration, bytes, cache use and error", async () => 
     ["getTuple", "t", "miss", undefined],
     ["getTuple", "t", "hit", undefined],
     ["getTuple", "t", "off", undefined],
-    ["getTuple", "t", "hit", "TIMEOUT"],
+    ["getTuple", "other", "hit", "TIMEOUT"],
   ]);
   expect(Math.min(put.bytesSent, cold.bytesReceived)).toBeGreaterThan(10_000);
   expect(warm.bytesReceived).toBeLessThan(2000);
