@@ -12,7 +12,14 @@ function assemble(name, included = new Set()) {
   if (included.has(name)) return "";
   included.add(name);
   const source = readFileSync(join(root, "lua", `${name}.lua`), "utf8").replaceAll("\r\n", "\n");
-  return source.replace(/^-- @include (\S+)$/gm, (_, file) => assemble(file, included));
+  return source.replace(/^ *-- @include (\S+)$/gm, (_, file) => assemble(file, included));
+}
+
+// Redis makes each of a script's functions anew at every call, which is a good part of what a short script costs.
+function withoutUnused(source) {
+  const isUsed = (name) => source.split(new RegExp(`\\b${name}\\b`)).length > 2;
+  const shorter = source.replace(/^local function (\w+)\(.*?^end\n/gms, (text, name) => (isUsed(name) ? text : ""));
+  return shorter === source ? source : withoutUnused(shorter);
 }
 
 const names = readdirSync(join(root, "lua"))
@@ -20,7 +27,7 @@ const names = readdirSync(join(root, "lua"))
   .map((file) => file.slice(0, -".lua".length))
   .toSorted();
 const withoutComments = (source) => source.replace(/^\s*--.*\n/gm, "");
-const scripts = Object.fromEntries(names.map((name) => [name, withoutComments(assemble(name))]));
+const scripts = Object.fromEntries(names.map((name) => [name, withoutUnused(withoutComments(assemble(name)))]));
 
 writeFileSync(
   join(root, "src/store/scripts.generated.ts"),

@@ -60,10 +60,10 @@ end
 local function parse_records(member, key_length, records)
   local at = key_length + 1
   while at < #member - 1 do
-    local record = { bytes = member, stamp = struct.unpack(">I4", member, at) }
+    local stamp = struct.unpack(">I4", member, at)
     local length, start = varint(member, at + 4)
-    record.kind, record.links_at = string.byte(member, start + 8), start + 9
-    records[#records + 1] = record
+    local kind = string.byte(member, start + 8)
+    records[#records + 1] = { bytes = member, stamp = stamp, kind = kind, links_at = start + 9 }
     at = start + length
   end
 end
@@ -111,6 +111,10 @@ local function markers_of(namespace, id)
     end
   end
   return covering
+end
+
+local function is_packed(namespace, id)
+  return #(markers_of(namespace, id) or {}) > 0
 end
 
 local function last_packed_id(namespace)

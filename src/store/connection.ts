@@ -7,6 +7,7 @@ import { lastingError, outageOf, reasonOf, withoutCommand } from "./redis-errors
 import { Replication, TracedCommand } from "./replication.js";
 import { type Attempt, scanCluster, scanServer } from "./scan.js";
 import { SCRIPTS } from "./scripts.generated.js";
+import { PENDING, within } from "./within.js";
 
 export type Client = Redis | Cluster;
 export type ScriptName = keyof typeof SCRIPTS;
@@ -26,30 +27,12 @@ const FIRST_PAUSE_MS = 10;
 const MAX_PAUSE_MS = 250;
 /** A node that is silent, or without its replicas, for this long may have been replaced. */
 const SUSPECT_MS = 1000;
-const PENDING = Symbol("pending");
 
 const shas = new Map<ScriptName, string>();
 
 function shaOf(script: ScriptName): string {
   if (!shas.has(script)) shas.set(script, sha1(SCRIPTS[script]).toString("hex"));
   return shas.get(script)!;
-}
-
-function within<Result>(ms: number, pending: Promise<Result>): Promise<Result | typeof PENDING> {
-  return new Promise((resolve, reject) => {
-    // A reply may be waiting behind the work that made the timer late.
-    const timer = setTimeout(() => setImmediate(resolve, PENDING), Math.max(1, ms));
-    pending.then(
-      (result) => {
-        clearTimeout(timer);
-        resolve(result);
-      },
-      (error: unknown) => {
-        clearTimeout(timer);
-        reject(error);
-      },
-    );
-  });
 }
 
 /** A script's text comes as buffers, so a string in its reply is an integer that `stringNumbers` has turned into one. */
