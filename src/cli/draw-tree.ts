@@ -1,4 +1,4 @@
-import { groupBy } from "../maintenance/contents.js";
+import { groupBy } from "../group-by.js";
 
 interface Linked {
   readonly id: string;

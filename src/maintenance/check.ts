@@ -1,5 +1,6 @@
 import type { Codec } from "../codec/codec.js";
 import { damaged, isError, messageOf } from "../errors.js";
+import { groupBy } from "../group-by.js";
 import { parseDirectory } from "../store/archive.js";
 import type { Entry, Link } from "../store/entry.js";
 import { newestFirst } from "../store/list-slots.js";
@@ -9,7 +10,7 @@ import { openSegment, parseMarker, type Segment } from "../store/segment.js";
 import { addressName } from "../store/slot-key.js";
 import type { Slot } from "../store/slot.js";
 import { ThreadCache } from "../store/thread-cache.js";
-import { type Contents, contentsOf, groupBy } from "./contents.js";
+import { type Contents, contentsOf } from "./contents.js";
 import type { Scan } from "./scan.js";
 
 export interface Findings {

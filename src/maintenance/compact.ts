@@ -16,7 +16,7 @@ import { Committer, listOf, type Upkeep } from "./commit.js";
 import { byteCount, contentsOf } from "./contents.js";
 import { type Batch, cut, Packer } from "./packer.js";
 import { whyUnreadable } from "./refold.js";
-import { describe, scan, type Scan, untilSettled } from "./scan.js";
+import { describeWhole, scan, type Scan, untilSettled } from "./scan.js";
 import { covers, headOf, takeSnapshot } from "./snapshot.js";
 
 /** What a compaction did. Bytes are those of the stored data, without Redis's own overhead. */
@@ -111,9 +111,8 @@ export async function compact(thread: Thread, signal?: AbortSignal): Promise<Com
   };
   await untilSettled(async () => {
     Object.assign(result, { snapshot: false, bytesAfter: 0, notes: [] });
-    const described = await describe(thread);
+    const described = await describeWhole(thread);
     if (!described) return;
-    described.assertWhole();
     const { state } = described;
     result.bytesBefore ||= state.bytes;
     const scanned = await scan(thread, state, { withSegments: false, signal });

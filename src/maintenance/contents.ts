@@ -81,12 +81,6 @@ export function byteCount(items: readonly (Buffer | { readonly bytes: Buffer })[
   return items.reduce((sum, item) => sum + (Buffer.isBuffer(item) ? item : item.bytes).length, 0);
 }
 
-export function groupBy<Item, Key>(items: Iterable<Item>, keyOf: (item: Item) => Key): Map<Key, Item[]> {
-  const groups = new Map<Key, Item[]>();
-  for (const item of items) if (!groups.get(keyOf(item))?.push(item)) groups.set(keyOf(item), [item]);
-  return groups;
-}
-
 export function lastStamp(slot: Slot): number {
   return slot.members.reduce((last, member) => Math.max(last, member.records[member.records.length - 1].stamp), 0);
 }

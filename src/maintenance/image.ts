@@ -7,7 +7,7 @@ import { Layout } from "../store/layout.js";
 import { statusOf, type Thread } from "../store/thread.js";
 import { check } from "./check.js";
 import { byteCount, contentsOf } from "./contents.js";
-import { describe, scan, type Scan, untilSettled } from "./scan.js";
+import { describe, describeWhole, scan, type Scan, untilSettled } from "./scan.js";
 import { type Publishing, STAGE_TTL_MS, stageThread, threadExists } from "./stage.js";
 import { threadNotFound } from "./verify.js";
 
@@ -65,9 +65,8 @@ export async function checkImage(image: ThreadImage, codec: Codec): Promise<Soun
 /** Throws if the thread is absent, torn or damaged, so that what is read can be stored. Writers may go on meanwhile. */
 export function readImage(thread: Thread): Promise<SoundImage> {
   return untilSettled(async () => {
-    const described = await describe(thread);
+    const described = await describeWhole(thread);
     if (!described) throw threadNotFound();
-    described.assertWhole();
     const scanned = await scan(thread, described.state, { withSegments: true });
     const { live, markers, liveEntries } = await contentsOf(scanned, false);
     const { seq, packed, fresh: uncompacted, updated, ttl } = scanned.state;

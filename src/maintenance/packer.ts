@@ -1,4 +1,5 @@
 import { damaged } from "../errors.js";
+import { groupBy } from "../group-by.js";
 import {
   type DirectoryRow,
   encodeDirectory,
@@ -10,7 +11,7 @@ import type { Entry, Link } from "../store/entry.js";
 import { newestFirst } from "../store/list-slots.js";
 import { encodeMarker, encodeSegment, segmentId } from "../store/segment.js";
 import type { Slot } from "../store/slot.js";
-import { byteCount, groupBy, lastStamp } from "./contents.js";
+import { byteCount, lastStamp } from "./contents.js";
 
 /** Large enough to compress well; small enough that committing one, or reading one for a single checkpoint, is quick. */
 const SEGMENT_BYTES = 384 * 1024;

@@ -4,7 +4,7 @@ import { Committer } from "./commit.js";
 import { contentsOf } from "./contents.js";
 import { planPrune, select } from "./prune-plan.js";
 import type { Retention } from "./retention.js";
-import { describe, scan, untilSettled } from "./scan.js";
+import { describeWhole, scan, untilSettled } from "./scan.js";
 
 /** What a prune did, or with `dryRun` would do. Bytes are those of the stored data, without Redis's own overhead. */
 export interface PruneResult {
@@ -27,8 +27,7 @@ export interface PruneRequest extends Retention {
 
 async function pruneOnce(thread: Thread, request: PruneRequest): Promise<PruneResult> {
   const { dryRun, signal } = request;
-  const described = await describe(thread);
-  described?.assertWhole();
+  const described = await describeWhole(thread);
   const state = dryRun || !described ? described?.state : (await thread.call("prune-fence", () => []))?.state;
   const bytesBefore = state?.bytes ?? 0;
   const result: PruneResult = {

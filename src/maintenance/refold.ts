@@ -4,6 +4,7 @@ import { Catalog } from "../delta/catalog.js";
 import { nextDelta } from "../delta/chain.js";
 import { Blob, Branch, Kind, type Node, same } from "../delta/node.js";
 import { isError } from "../errors.js";
+import { groupBy } from "../group-by.js";
 import { u32 } from "../store/bytes.js";
 import { encodeDelta } from "../store/encode-delta.js";
 import { encodeEntry, type Entry, parseEntry } from "../store/entry.js";
@@ -11,7 +12,6 @@ import type { Layout } from "../store/layout.js";
 import { evaluate } from "../store/resolve.js";
 import type { Slot } from "../store/slot.js";
 import type { Stored } from "../store/thread-cache.js";
-import { groupBy } from "./contents.js";
 
 class NotRepeatable extends Error {}
 

@@ -1,6 +1,6 @@
+import { groupBy } from "../group-by.js";
 import { newestFirst } from "../store/list-slots.js";
 import type { Slot } from "../store/slot.js";
-import { groupBy } from "./contents.js";
 
 /** A checkpoint is kept if either rule keeps it. The newest of a namespace always is. */
 export interface Retention {

@@ -45,6 +45,13 @@ export async function describe(thread: Thread): Promise<Description | undefined>
   return { state: answer.state, layout: answer.layout, ttlMs: ttl < 0 ? null : ttl, assertWhole };
 }
 
+/** As `describe`, for work that cannot go on without all of the thread. */
+export async function describeWhole(thread: Thread): Promise<Description | undefined> {
+  const described = await describe(thread);
+  described?.assertWhole();
+  return described;
+}
+
 /** Repeats `work` while other maintenance, or a failover, changes the thread under it. */
 export async function untilSettled<Result>(work: () => Promise<Result>): Promise<Result> {
   for (let attempt = 1; ; attempt++) {

@@ -1,10 +1,11 @@
+import { groupBy } from "../group-by.js";
 import { archiveBytes, parseDirectory } from "../store/archive.js";
 import type { Entry } from "../store/entry.js";
 import { newestFirst } from "../store/list-slots.js";
 import { linksOf } from "../store/resolve.js";
 import type { Thread } from "../store/thread.js";
-import { byteCount, type Contents, contentsOf, groupBy } from "./contents.js";
-import { describe, scan, type Scan, untilSettled } from "./scan.js";
+import { byteCount, type Contents, contentsOf } from "./contents.js";
+import { describeWhole, scan, type Scan, untilSettled } from "./scan.js";
 import { summaryOf, type ThreadSummary } from "./summaries.js";
 import { threadNotFound } from "./verify.js";
 
@@ -67,9 +68,8 @@ function channelStats({ layout, archive }: Scan, { entries, slots }: Contents): 
 
 export function stats(thread: Thread): Promise<ThreadStats> {
   return untilSettled(async () => {
-    const described = await describe(thread);
+    const described = await describeWhole(thread);
     if (!described) throw threadNotFound();
-    described.assertWhole();
     const scanned = await scan(thread, described.state, { withSegments: true });
     const contents = await contentsOf(scanned, true);
     const { segments, snapshot } = scanned.archive;

@@ -1,6 +1,7 @@
 import { crc32 } from "node:zlib";
 import { compareWritesSortKeys, type WritesSortKey } from "@langchain/langgraph-checkpoint";
 import { damaged } from "../errors.js";
+import { groupBy } from "../group-by.js";
 import { Cursor } from "./bytes.js";
 import type { Link } from "./entry.js";
 import type { Layout } from "./layout.js";
@@ -29,28 +30,16 @@ export function parseMember(bytes: Buffer): Member {
   const records: RawRecord[] = [];
   do records.push(readRawRecord(cursor, keyChecksum));
   while (cursor.at < end);
-  if (
-    bytes.readUInt16BE(end) !==
-    checkOf(
-      end,
-      records.map((record) => record.stamp),
-    )
-  ) {
-    throw damaged("a record is missing or out of place");
-  }
+  const stamps = records.map((record) => record.stamp);
+  if (bytes.readUInt16BE(end) !== checkOf(end, stamps)) throw damaged("a record is missing or out of place");
   return { namespace, id, bytes, key, records };
 }
 
 /** `records` have their stamps. */
 export function encodeMember(key: Buffer, records: readonly Buffer[]): Buffer {
   const bytes = Buffer.concat([key, ...records, Buffer.alloc(2)]);
-  bytes.writeUInt16BE(
-    checkOf(
-      bytes.length - 2,
-      records.map((record) => record.readInt32BE()),
-    ),
-    bytes.length - 2,
-  );
+  const stamps = records.map((record) => record.readInt32BE());
+  bytes.writeUInt16BE(checkOf(bytes.length - 2, stamps), bytes.length - 2);
   return bytes;
 }
 
@@ -106,10 +95,5 @@ export class Slot implements Address {
 
 /** The slots that `members` make up, in the order in which they first appear. */
 export function slotsOf(members: Iterable<Member>, layout: Layout): Slot[] {
-  const groups = new Map<string, Member[]>();
-  for (const member of members) {
-    const name = addressName(member);
-    if (!groups.get(name)?.push(member)) groups.set(name, [member]);
-  }
-  return [...groups.values()].map((group) => new Slot(group, layout));
+  return [...groupBy(members, addressName).values()].map((group) => new Slot(group, layout));
 }
