@@ -1,4 +1,5 @@
 import { TASKS } from "@langchain/langgraph-checkpoint";
+import { groupBy } from "../group-by.js";
 import { Ancestry } from "../store/ancestry.js";
 import { u32 } from "../store/bytes.js";
 import { type Layout, LayoutDraft } from "../store/layout.js";
@@ -6,7 +7,6 @@ import { decodeRecord, encodeRecord } from "../store/record.js";
 import type { CheckpointRecord, StoredRecord } from "../store/records.js";
 import { addressName } from "../store/slot-key.js";
 import { encodeMember, parseMember, Slot } from "../store/slot.js";
-import { groupBy } from "./contents.js";
 
 /** LangGraph's own channels for input and routing, which are emptied at every step and never replayed. */
 const isRouting = (channel: string): boolean => channel === "__start__" || /^(branch|join):/.test(channel);
@@ -37,7 +37,9 @@ export function tombstones(all: readonly Slot[], kept: ReadonlySet<Slot>, layout
   const parents = groupBy(kept, (slot) => find(slot.namespace, slot.checkpoint?.parentId));
   return [...parents].flatMap(([parent, children]) => {
     if (!parent || kept.has(parent) || !(parent.checkpoint ?? parent.history)) return [];
-    const channels = new Set(children.flatMap((child) => valueless(child.checkpoint!)));
+    // Even where its kept children hold snapshots: a run that read the parent before the prune may yet fork from it.
+    const replayed = parent.checkpoint?.replayed ?? parent.history!.cells.map((cell) => cell.channel);
+    const channels = new Set([...replayed, ...children.flatMap((child) => valueless(child.checkpoint!))]);
     const had = parent.checkpoint
       ? [...Object.keys(parent.checkpoint.versions), ...parent.checkpoint.cells.map((cell) => cell.channel)]
       : [...parent.history!.dropped, ...parent.history!.cells.map((cell) => cell.channel)];

@@ -1,5 +1,6 @@
 import { RemoveMessage } from "@langchain/core/messages";
-import { Annotation, Command, MessagesAnnotation, START, StateGraph } from "@langchain/langgraph";
+import { Annotation, Command, DeltaChannel, MessagesAnnotation, START, StateGraph } from "@langchain/langgraph";
+import { uuid6 } from "@langchain/langgraph-checkpoint";
 import { describe, expect, it, onTestFinished, vi } from "vitest";
 import { RedisDeltaSaver } from "../../src/index.js";
 import { collect } from "../support/collect.js";
@@ -115,6 +116,23 @@ describe("prune", () => {
     await store.saver().prune("t", { keepLast: 1 });
     const history = saver.getDeltaChannelHistory({ config: read.config, channels: ["done"] });
     await expect(history).rejects.toMatchObject({ code: "ANCESTOR_MISSING" });
+  });
+
+  it("keeps a DeltaChannel's history for a fork that was under way, though the kept sibling is a snapshot", async () => {
+    const log = () => new DeltaChannel((items, writes) => [...items, ...writes.flat()], { snapshotFrequency: 4 });
+    const graphOn = (checkpointer) =>
+      new StateGraph(Annotation.Root({ log: log() }))
+        .addNode("reply", () => ({ log: ["answer"] }))
+        .addEdge(START, "reply")
+        .compile({ checkpointer });
+    const saver = store.saver();
+    for (const text of ["one", "two"]) await graphOn(saver).invoke({ log: [text] }, config);
+    const [head, parent] = await collect(saver.list(config, { limit: 2 }));
+    expect([head, parent].map(({ checkpoint }) => "log" in checkpoint.channel_values)).toEqual([true, false]);
+
+    await store.saver().prune("t", { keepLast: 1 });
+    await saver.put(parent.config, { ...parent.checkpoint, id: uuid6(0) }, parent.metadata, {});
+    expect((await graphOn(store.saver()).getState(config)).values.log).toEqual(["one", "answer", "two", "answer"]);
   });
 
   /** Six checkpoints, written 50, 40 … 0 minutes ago. */
