@@ -10,7 +10,10 @@
 
 -- @include lib/thread
 
-local state, json, refusal = load_state()
+local loaded, state, json, refusal = pcall(load_state)
+if not loaded then
+  state, refusal = nil, { "damaged" } -- The key is of another type.
+end
 if ARGV[2] ~= "" and redis.call("GET", LOCK) ~= ARGV[2] then
   return { "unlocked" }
 elseif state and state.layout ~= ARGV[1] then

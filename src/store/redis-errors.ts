@@ -1,5 +1,5 @@
 import { errorMonitor, type EventEmitter } from "node:events";
-import { isError, messageOf, RedisDeltaError } from "../errors.js";
+import { damaged, isError, messageOf, RedisDeltaError } from "../errors.js";
 
 /** Replies that mean "not now": a restart, a failover, a slot on the move, another client's long script. */
 const PASSING_CODE =
@@ -7,6 +7,7 @@ const PASSING_CODE =
 const PASSING_TEXT = /non local key|cluster is down|WAIT cannot be used with replica/;
 /** Redis 6.2 wraps the errors of a script's commands, so a code may also follow ": -". */
 const FULL = /(^|: +-)OOM\b/;
+const WRONG_TYPE = /\bWRONGTYPE\b/;
 const DENIED =
   /\b(NOPERM|NOAUTH|WRONGPASS)\b|ACL failure|The user executing the script|without any password configured/;
 const ECHOED_ARGUMENTS = /,? with args beginning with.*/s;
@@ -46,6 +47,7 @@ export function lastingError(error: unknown, isCluster = false): RedisDeltaError
     const next = "Raise maxmemory, or free space with prune() or deleteThread().";
     return new RedisDeltaError("OUT_OF_MEMORY", `Redis is at maxmemory, and nothing was written. ${next}`, details);
   }
+  if (WRONG_TYPE.test(text)) return damaged("another program has put a value of its own at one of the keys", error);
   return new RedisDeltaError("REDIS_ERROR", `Redis answered: ${text}`, details);
 }
 

@@ -93,3 +93,18 @@ describe.each([
     });
   });
 });
+
+it.each(["meta", "index"])(
+  "a thread whose %s another program overwrote is listed as damaged, and can be deleted",
+  async (key) => {
+    const saver = store.saver();
+    for (const id of ["a", "b"]) await graphOn(saver).invoke(everywhere(textOf(id)), threadConfig(id));
+    await store.redis.client.set(`${store.prefix}:{a}:${key}`, "foreign");
+    const listed = async () =>
+      (await collect(saver.listThreads())).map(({ threadId, error }) => `${threadId} ${error?.code}`);
+    expect((await listed()).toSorted()).toEqual(["a DATA_DAMAGED", "b undefined"]);
+    await expect(saver.getTuple(threadConfig("a"))).rejects.toMatchObject({ code: "DATA_DAMAGED" });
+    await saver.deleteThread("a");
+    expect(await listed()).toEqual(["b undefined"]);
+  },
+);
