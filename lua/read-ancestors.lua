@@ -6,6 +6,7 @@
 -- ARGV[8]: the checkpoint's id, or "" for the newest
 -- ARGV[9]: the channels' numbers in the layout, 4 bytes each
 -- ARGV[10], ARGV[11]: the id from which the caller holds the rest of the walk, and the SHA-1 of those members
+-- ARGV[12]: the thread's stamp when those members were last known to be as stored
 --
 -- Reply: ok, then the id ("" when there is none), the members walked, 1 when the caller's follow, entries, segments
 
@@ -61,6 +62,9 @@ end
 local walked, seen, slots, held_from = {}, {}, 0, nil
 local id, packed = start, last_packed_id(namespace)
 while id and unseeded > 0 and slots < MAX_SLOTS and not seen[id] and (not packed or sorts_before(packed, id)) do
+  if id == ARGV[10] and state.stamp == ARGV[12] and not state.torn then
+    return ok(state, json, start, walked, 1, chains.collect())
+  end
   seen[id], slots = true, slots + 1
   held_from = id == ARGV[10] and #walked + 1 or held_from
   local members = members_of(namespace .. id)

@@ -55,7 +55,10 @@ export async function toTuple(
   { slot, checkpoint: record, nodes }: Loaded,
   headStart?: HeadStart,
 ): Promise<CheckpointTuple> {
-  const [metadata, ...values] = await thread.store.codec.restore([await metadataOf(thread, record), ...nodes], headStart);
+  const [metadata, ...values] = await thread.store.codec.restore(
+    [await metadataOf(thread, record), ...nodes],
+    headStart,
+  );
   const checkpoint: Checkpoint = {
     v: record.v,
     id: slot.id,

@@ -95,7 +95,8 @@ export class Plan {
         }
       }
       if (change.kind === "checkpoint") {
-        if (change.namespace === "") this.head = cells.flatMap(({ links }) => links.map((link) => (link as Stored).value));
+        if (change.namespace === "")
+          this.head = cells.flatMap(({ links }) => links.map((link) => (link as Stored).value));
         const whole = this.whole(change.metadata);
         const { piece: metadata } = codec.sealed ? await encodeDelta(codec, change.metadata, whole) : plainDelta(whole);
         const { parentId, callerId, v, ts, time, versions, seen, replayed } = change.header;

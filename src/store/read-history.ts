@@ -1,8 +1,7 @@
 import type { Node } from "../delta/node.js";
 import { isError } from "../errors.js";
 import { ancestorMissing, Ancestry } from "./ancestry.js";
-import { NO_BYTES, sha1, u32 } from "./bytes.js";
-import type { Argument } from "./connection.js";
+import { NO_BYTES, u32 } from "./bytes.js";
 import { Claim, fetchValues, findIn } from "./fetch.js";
 import { justAbove, listSlots } from "./list-slots.js";
 import { adopt } from "./read-checkpoint.js";
@@ -10,6 +9,7 @@ import { isResolved, linksOf, resolve, valuesOf } from "./resolve.js";
 import { decodeId, encodeId, encodeNamespace } from "./slot-key.js";
 import { parseMember, type Slot, slotsOf } from "./slot.js";
 import { type Thread, torn } from "./thread.js";
+import { trailArgs, trailFrom } from "./trail.js";
 
 /** A seed (which has no task) or a write of a channel. A channel's seed comes first, then its writes, oldest first. */
 export interface HistoryItem {
@@ -48,15 +48,9 @@ function slotFinder(
   };
 }
 
-function trailArgs(trail: readonly Slot[] | undefined): Argument[] {
-  if (!trail?.length) return [NO_BYTES, ""];
-  const members = trail.flatMap((slot) => slot.members.map((member) => member.bytes));
-  return [encodeId(trail[0].id), sha1(Buffer.concat(members)).toString("hex")];
-}
-
 async function readOnce(thread: Thread, { namespace, id, channels }: HistoryRequest): Promise<HistoryItem[]> {
   const { codec } = thread.store;
-  const trail = thread.cache.trail?.[0]?.namespace === namespace ? thread.cache.trail : undefined;
+  const trail = trailFrom(thread.cache.trail, namespace, id);
   const claim = new Claim(thread, trail ? "recent" : "exact");
   const numbers = (): number[] => [...new Set(channels)].flatMap((name) => thread.cache.layout?.numberOf(name) ?? []);
   const answer = await thread.call<Parts>("read-ancestors", () => [
@@ -71,15 +65,16 @@ async function readOnce(thread: Thread, { namespace, id, channels }: HistoryRequ
   if (!answer || answer.parts[0].length === 0 || asked.length === 0) return [];
   const [start, members, held, entries, segments] = answer.parts;
   const received = await claim.receive(answer, entries, segments);
-  const walked = [...slotsOf(members.map(parseMember), answer.layout), ...(held ? trail! : [])];
-  thread.cache.trail = walked;
+  const walked = [...slotsOf(members.map(parseMember), answer.layout), ...(held ? trail!.slots : [])];
 
   const slotOf = slotFinder(thread, namespace, walked);
   const checkpoint = (await slotOf(decodeId(start)))?.checkpoint;
   // It may have been read just before a prune removed it, and no history would pass for an empty channel.
   if (!checkpoint && answer.state.pruned) throw ancestorMissing(decodeId(start), asked[0]);
   const ancestry = new Ancestry(asked, checkpoint?.parentId);
-  while (ancestry.next !== undefined) ancestry.visit(await slotOf(ancestry.next));
+  let needed = 1;
+  for (; ancestry.next !== undefined; needed++) ancestry.visit(await slotOf(ancestry.next));
+  thread.cache.trail = { slots: walked.slice(0, needed), stamp: answer.state.stamp };
   const cells = ancestry.cells();
 
   const links = linksOf(cells);

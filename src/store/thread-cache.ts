@@ -4,7 +4,7 @@ import { footprintOf, type Node } from "../delta/node.js";
 import type { Patch } from "../delta/patch.js";
 import type { Layout } from "./layout.js";
 import type { Segment } from "./segment.js";
-import type { Slot } from "./slot.js";
+import type { Trail } from "./trail.js";
 
 /** An entry with its value worked out. */
 export interface Stored extends Version {
@@ -56,8 +56,7 @@ export class ThreadCache {
   values = new Map<number, Stored>();
   catalog = new Catalog<Stored>();
   readonly segments = new Map<string, Segment>();
-  /** The ancestors last walked for a `DeltaChannel`, newest first. */
-  trail: readonly Slot[] | undefined;
+  trail: Trail | undefined;
   /** The values of the root checkpoint last read as the newest, or written: most likely what the next read returns. */
   head: readonly Node[] = [];
   /** The highest seq among the values. A reader bets that it holds whatever it needs up to here. */
@@ -70,7 +69,7 @@ export class ThreadCache {
   private bytesAfterShrink = 0;
 
   get bytes(): number {
-    let bytes = BASE_BYTES + this.valueBytes + SLOT_BYTES * (this.trail?.length ?? 0);
+    let bytes = BASE_BYTES + this.valueBytes + SLOT_BYTES * (this.trail?.slots.length ?? 0);
     for (const segment of this.segments.values()) bytes += 4 * segment.size;
     return Math.ceil(bytes + NAME_BYTES * (this.layout?.names.length ?? 0));
   }

@@ -8,6 +8,7 @@ import { readHistory } from "./read-history.js";
 import { addressName } from "./slot-key.js";
 import type { ThreadState } from "./thread-cache.js";
 import { type Reply, statusOf, type Thread } from "./thread.js";
+import { trailAfter } from "./trail.js";
 
 /** After this many refusals, a batch is sent without links, which cannot be refused for them. */
 const MAX_LINKED_ATTEMPTS = 3;
@@ -36,7 +37,7 @@ async function prime(thread: Thread, changes: readonly Change[]): Promise<void> 
   thread.cache.primed = true;
 }
 
-function accept(thread: Thread, plan: Plan, reply: Reply, layout: Layout): ThreadState {
+function accept(thread: Thread, changes: readonly Change[], plan: Plan, reply: Reply, layout: Layout): ThreadState {
   const { cache } = thread;
   const [, json, , base, stampBefore] = reply as [Buffer, Buffer, Buffer, number, Buffer];
   const state = JSON.parse(json.toString()) as ThreadState;
@@ -51,6 +52,7 @@ function accept(thread: Thread, plan: Plan, reply: Reply, layout: Layout): Threa
     if (cache.catalog === plan.catalog) cache.keep(stored, bytes);
   }
   if (cache.catalog === plan.catalog) cache.head = plan.head ?? cache.head;
+  cache.trail &&= trailAfter(cache.trail, changes, stampBefore.toString(), state.stamp);
   return state;
 }
 
@@ -85,7 +87,7 @@ export async function writeBatch(thread: Thread, changes: readonly Change[], loc
       const reply = await sent;
       const status = statusOf(reply);
       accepted = status === "ok";
-      if (accepted) return accept(thread, plan, reply, layout);
+      if (accepted) return accept(thread, changes, plan, reply, layout);
       if (status === "layout") thread.observe(reply, undefined);
       else if (status === "absent") thread.cache.observeAbsence();
       else if (status === "orphan") throw orphaned(changes);

@@ -1,0 +1,54 @@
+import { Annotation, START, StateGraph } from "@langchain/langgraph";
+import { describe, expect, it } from "vitest";
+import { collect } from "../support/collect.js";
+import { putValues, readValues, threadConfig } from "../support/scripted-thread.js";
+import { textOf } from "../support/seeded-random.js";
+import { deltaList } from "./graphs.js";
+import { useStore } from "./use-store.js";
+
+const store = useStore();
+const config = threadConfig();
+
+describe("a long list, which a warm saver builds before Redis has answered,", () => {
+  const rows = (count = 200) => Array.from({ length: count }, (_, row) => ({ row, lines: [textOf(row)] }));
+
+  it.each([
+    ["appended to", rows(210)],
+    ["cut short", rows(150)],
+    ["edited in the middle", rows().with(100, { row: -1, lines: [] })],
+    ["dropped from the front", rows().slice(5)],
+    ["emptied", []],
+  ])("follows Redis when another process has %s it", async (_name, changed) => {
+    const warm = store.saver();
+    const first = await putValues(warm, config, { rows: rows() });
+    await putValues(store.saver(), first, { rows: changed });
+    expect(await readValues(warm, config)).toEqual({ rows: changed });
+  });
+
+  it("shares no object between reads, or between channels that hold the same list", async () => {
+    const warm = store.saver();
+    const values = { rows: rows(), again: rows(), nested: { rows: rows() } };
+    await putValues(warm, config, values);
+    const reads = await Promise.all([readValues(warm, config), readValues(warm, config)]);
+    const lists = reads.flatMap((read) => [read.rows, read.again, read.nested.rows]);
+    expect(new Set(lists.flat().map(({ lines }) => lines)).size).toBe(6 * 200);
+    expect(reads).toEqual([values, values]);
+  });
+});
+
+describe("a DeltaChannel's history, which a warm saver remembers,", () => {
+  it.each(["the same", "another"])("includes what %s process later wrote to an ancestor", async (writer) => {
+    const warm = store.saver();
+    const graph = new StateGraph(Annotation.Root({ log: deltaList() }))
+      .addNode("reply", () => ({ log: ["answer"] }))
+      .addEdge(START, "reply")
+      .compile({ checkpointer: warm });
+    for (const text of ["one", "two", "three"]) await graph.invoke({ log: [text] }, config);
+    const ancestor = (await collect(store.saver().list(config))).at(-2);
+    await (writer === "the same" ? warm : store.saver()).putWrites(ancestor.config, [["log", ["late"]]], "late-task");
+    const historyOn = (saver) => saver.getDeltaChannelHistory({ config, channels: ["log"] });
+    const history = await historyOn(warm);
+    expect(history.log.writes).toContainEqual(["late-task", "log", ["late"]]);
+    expect(history).toEqual(await historyOn(store.saver()));
+  });
+});
