@@ -10,8 +10,8 @@ export type { PruneResult } from "./maintenance/prune.js";
 export type { ThreadStats } from "./maintenance/stats.js";
 export type { ThreadSummary } from "./maintenance/summaries.js";
 export type { VerifyResult } from "./maintenance/verify.js";
-export { migrate } from "./saver/migrate.js";
-export type { MigrateOptions, MigrateProgress, MigrateResult } from "./saver/migrate-options.js";
+export { migrate } from "./saver/migrate/migrate.js";
+export type { MigrateOptions, MigrateProgress, MigrateResult } from "./saver/migrate/options.js";
 export type {
   CompactOptions,
   CopyOptions,

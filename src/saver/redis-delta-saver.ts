@@ -27,8 +27,8 @@ import { WriteQueue } from "../store/write-queue.js";
 import { ChangeCapture } from "./changes.js";
 import { configOf, Ids, threadOf } from "./ids.js";
 import { listTuples } from "./list-tuples.js";
-import { Port } from "./migrate-port.js";
-import { PORT } from "./migrate-sides.js";
+import { Port } from "./migrate/port.js";
+import { PORT } from "./migrate/sides.js";
 import { openStore, queueWhenDue } from "./open-store.js";
 import {
   type CompactOptions,

@@ -1,6 +1,6 @@
 import type { BaseCheckpointSaver } from "@langchain/langgraph-checkpoint";
 import { isError, messageOf, quote, RedisDeltaError } from "../../errors.js";
-import { migrate } from "../../saver/migrate.js";
+import { migrate } from "../../saver/migrate/migrate.js";
 import { anySaver } from "../../saver/options.js";
 import { threadFailed } from "../each-thread.js";
 import { usageError } from "../failure.js";

@@ -1,18 +1,18 @@
 import type { CheckpointMetadata, CheckpointTuple } from "@langchain/langgraph-checkpoint";
-import { RedisDeltaError } from "../errors.js";
-import { assertRebuildable, namesOf, oldestFirst, parentsMissing, type Side } from "../maintenance/migrate/history.js";
-import { assertKept, type RoundTrip } from "../maintenance/migrate/losses.js";
-import { storable } from "../maintenance/migrate/move-out.js";
-import { configAt, type Listed, readListed, type Terms } from "../maintenance/migrate/reader.js";
-import { writeCalls } from "../maintenance/migrate/write-calls.js";
-import { describe } from "../maintenance/scan.js";
-import type { Change } from "../store/plan.js";
-import { addressName } from "../store/slot-key.js";
-import type { Store } from "../store/store.js";
-import type { Thread } from "../store/thread.js";
-import { WriteQueue } from "../store/write-queue.js";
-import { ChangeCapture } from "./changes.js";
-import type { Ids } from "./ids.js";
+import { RedisDeltaError } from "../../errors.js";
+import { assertRebuildable, namesOf, oldestFirst, parentsMissing, type Side } from "../../maintenance/migrate/history.js";
+import { assertKept, type RoundTrip } from "../../maintenance/migrate/losses.js";
+import { storable } from "../../maintenance/migrate/move-out.js";
+import { configAt, type Listed, readListed, type Terms } from "../../maintenance/migrate/reader.js";
+import { writeCalls } from "../../maintenance/migrate/write-calls.js";
+import { describe } from "../../maintenance/scan.js";
+import type { Change } from "../../store/plan.js";
+import { addressName } from "../../store/slot-key.js";
+import type { Store } from "../../store/store.js";
+import type { Thread } from "../../store/thread.js";
+import { WriteQueue } from "../../store/write-queue.js";
+import { ChangeCapture } from "../changes.js";
+import type { Ids } from "../ids.js";
 
 export interface ReplayTerms extends Terms {
   readonly ids: Ids;

@@ -1,9 +1,9 @@
-import { locate, RedisDeltaError } from "../errors.js";
-import { moveOut } from "../maintenance/migrate/move-out.js";
-import type { AnySaver, Terms } from "../maintenance/migrate/reader.js";
-import { portOf, readerOf } from "./migrate-sides.js";
-import { type MigrateOptions, migrateOptions, type MigrateResult } from "./migrate-options.js";
-import { anySaver, parseOptions } from "./options.js";
+import { locate, RedisDeltaError } from "../../errors.js";
+import { moveOut } from "../../maintenance/migrate/move-out.js";
+import type { AnySaver, Terms } from "../../maintenance/migrate/reader.js";
+import { portOf, readerOf } from "./sides.js";
+import { type MigrateOptions, migrateOptions, type MigrateResult } from "./options.js";
+import { anySaver, parseOptions } from "../options.js";
 
 function assertSavers(from: unknown, to: unknown): void {
   if (![from, to].every((saver) => anySaver.safeParse(saver).success)) {

@@ -1,9 +1,9 @@
 import { LRUCache } from "lru-cache";
-import { locate } from "../errors.js";
-import { FINAL, markNative, readMarker, setMarker } from "../maintenance/migrate/marker.js";
-import type { AnySaver, Listed, Reader } from "../maintenance/migrate/reader.js";
-import type { Port } from "./migrate-port.js";
-import { portOf, readerOf } from "./migrate-sides.js";
+import { locate } from "../../errors.js";
+import { FINAL, markNative, readMarker, setMarker } from "../../maintenance/migrate/marker.js";
+import type { AnySaver, Listed, Reader } from "../../maintenance/migrate/reader.js";
+import type { Port } from "./port.js";
+import { portOf, readerOf } from "./sides.js";
 
 const REMEMBERED_CHARACTERS = 4 * 1024 * 1024;
 const ENTRY_CHARACTERS = 64;

@@ -1,6 +1,6 @@
-import { ForeignReader } from "../maintenance/migrate/foreign-reader.js";
-import type { AnySaver, Reader } from "../maintenance/migrate/reader.js";
-import type { Port } from "./migrate-port.js";
+import { ForeignReader } from "../../maintenance/migrate/foreign-reader.js";
+import type { AnySaver, Reader } from "../../maintenance/migrate/reader.js";
+import type { Port } from "./port.js";
 
 /** Registered, so that the ESM and CommonJS copies of this package know each other's savers. */
 export const PORT = Symbol.for("langgraph-redis-delta.port");
