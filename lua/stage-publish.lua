@@ -7,6 +7,7 @@
 -- ARGV[3], ARGV[4]: how many streams the staged thread has, and its incarnation
 -- ARGV[5]: the stamp of the thread to replace, when the staged one is its continuation and keeps its lifetime; else ""
 -- ARGV[6], ARGV[7]: what the marker must be ("" for none, "any" for no condition), and what it becomes ("" to stay)
+-- ARGV[8]: the thread's own lifetime in ms, 0 to pin it, or "" to leave it as staged
 --
 -- Reply: {"ok"}
 --   {"exists"}   there is a thread other than the one to replace
@@ -61,8 +62,9 @@ end
 if ARGV[7] ~= "" then
   redis.call("SET", MOVED, ARGV[7])
 end
-if ARGV[5] ~= "" and old.ttl then
-  state.ttl, state.head = old.ttl, redis.call("HGET", META, "head")
+local ttl = ARGV[5] ~= "" and old.ttl or tonumber(ARGV[8])
+if ttl then
+  state.ttl, state.head = ttl, redis.call("HGET", META, "head")
   save_state(state)
 end
 renew(state)

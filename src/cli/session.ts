@@ -1,7 +1,7 @@
 import { isError, quote } from "../errors.js";
 import { Ids } from "../saver/ids.js";
 import { openStore } from "../saver/open-store.js";
-import { parseOptions, urlOptions } from "../saver/options.js";
+import { parseOptions, type RedisDeltaSaverOptions, urlOptions } from "../saver/options.js";
 import { RedisDeltaSaver } from "../saver/redis-delta-saver.js";
 import { connect } from "../store/connect.js";
 import type { Store } from "../store/store.js";
@@ -16,6 +16,8 @@ export interface Session {
   readonly store: Store;
   readonly options: ResolvedOptions;
   readonly json: boolean;
+  /** Another saver on this connection, with further options. */
+  saverWith(more: RedisDeltaSaverOptions): RedisDeltaSaver;
   /** Works on a thread without renewing its TTL, or moving it in from another saver. */
   inThread<Result>(operation: string, threadId: string, work: (thread: Thread) => Promise<Result>): Promise<Result>;
 }
@@ -52,7 +54,7 @@ export async function openSession(flags: SharedFlags & { ttl?: number }): Promis
   await refuseUnknown(options);
   if (flags.ttl !== undefined) options.defaultTTL = flags.ttl / 60_000;
   const { connection: _, ...own } = Object.fromEntries(Object.entries(options).filter(([key]) => isSaverOption(key)));
-  const settings = parseOptions(urlOptions, { ...own, connection: options.connection }, "the command");
+  const settings = parseOptions(urlOptions, { ...own, connection: options.connection }, "the flags and --config");
   const client = await connect(options.url, settings.connection, settings.timeoutMs);
   const store = openStore(client, settings);
   await refuseWrongServer(store);
@@ -62,6 +64,7 @@ export async function openSession(flags: SharedFlags & { ttl?: number }): Promis
     store,
     options,
     json: flags.json === true,
+    saverWith: (more) => new RedisDeltaSaver(client, { ...own, ...more }),
     async inThread(name, threadId, work) {
       const operation = store.operation(name, ids.thread(threadId), { paged: true });
       return operation.run(() => work(store.coldThread(threadId, operation)));

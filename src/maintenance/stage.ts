@@ -15,6 +15,8 @@ export interface Publishing {
   readonly overwrite?: boolean | undefined;
   /** Replaces the thread only while it has this stamp, which any write changes, and keeps its own lifetime. */
   readonly stamp?: string | undefined;
+  /** The thread's own idle lifetime in ms, 0 to pin it. */
+  readonly ttl?: number | undefined;
   /** Publishes only while the marker of a moved thread is `from`, and makes it `to`. "" stands for none. */
   readonly marker?: { readonly from: string; readonly to: string } | undefined;
 }
@@ -24,6 +26,11 @@ export function threadExists(): RedisDeltaError {
     "THREAD_EXISTS",
     "The thread exists already, and was left as it is. Delete it, or ask to overwrite it.",
   );
+}
+
+export function stagingLost(): RedisDeltaError {
+  const problem = "Part of the copy expired or was evicted before it was complete";
+  return new RedisDeltaError("THREAD_TORN", `${problem}. Nothing was changed; try again.`);
 }
 
 /** The layout of the thread that is about to be replaced. One that cannot be read is deleted first. */
@@ -37,9 +44,10 @@ async function replaced(target: Thread): Promise<Layout | undefined> {
   }
 }
 
-async function publish(target: Thread, staged: Thread, { overwrite, stamp, marker }: Publishing): Promise<void> {
+async function publish(target: Thread, staged: Thread, publishing: Publishing): Promise<void> {
+  const { overwrite, stamp, marker, ttl } = publishing;
   const described = await describe(staged);
-  if (!described) return;
+  if (!described) throw stagingLost();
   described.assertWhole();
   const { streams, incarnation } = described.layout;
   const conditions = [stamp ?? "", marker?.from ?? "any", marker?.to ?? ""];
@@ -50,16 +58,12 @@ async function publish(target: Thread, staged: Thread, { overwrite, stamp, marke
     const reply = await target.store.connection.run(target.operation, {
       script: "stage-publish",
       keys: [...keys, ...staged.keys.all(streams.length), target.keys.moved, ...leftOver],
-      args: [old?.tag ?? "", target.store.settings.ttlMs, streams.length, incarnation, ...conditions],
+      args: [old?.tag ?? "", target.store.settings.ttlMs, streams.length, incarnation, ...conditions, ttl ?? ""],
       replicate: true,
     });
     const status = statusOf(reply as Reply);
     if (status === "ok") return;
-    if (status === "lost")
-      throw new RedisDeltaError(
-        "THREAD_TORN",
-        "Part of the copy expired or was evicted before it was complete. Nothing was changed; try again.",
-      );
+    if (status === "lost") throw stagingLost();
     if (!overwrite || status === "changed") throw threadExists();
     // With no thread to replace, what is in the way is a stream that outlived one.
     if (!old && !(await describe(target).catch(() => true))) await deleteThread(target, "");
@@ -68,7 +72,7 @@ async function publish(target: Thread, staged: Thread, { overwrite, stamp, marke
 
 /**
  * Lets `fill` put a thread together under keys of its own, then renames it into `target`'s place in one step. If `fill`
- * throws, or writes nothing, the target stays as it was.
+ * throws, the target stays as it was.
  */
 export async function stageThread(
   target: Thread,

@@ -54,15 +54,18 @@ describe.each(Object.entries(LISTS))("a thread with %s", (_, list) => {
   it("is copied, exported and verified as of one moment, beside a writer and a compactor", async () => {
     const [graph, operator] = [notesGraph(store.saver(), list), store.saver()];
     await takeTurn(graph, threadConfig(), 0);
+    const copies = [];
     let writing = true;
     const writer = (async () => {
       for (let turn = 1; turn < 25; turn++) {
         await takeTurn(graph, threadConfig(), turn);
+        // However slow the copies are, one ends before this point and another begins after it.
+        if (turn === 13) await expect.poll(() => copies.length).toBeGreaterThan(0);
         if (turn % 6 === 0) await store.saver().compact("t");
       }
     })().finally(() => (writing = false));
-    const copies = [];
-    while (writing) {
+    for (let isLast = false; !isLast;) {
+      isLast = !writing;
       const elsewhere = store.redis.saver();
       await importText(elsewhere, await exportText(operator));
       await operator.copyThread("t", `copy ${copies.length}`);

@@ -116,12 +116,12 @@ describe("listThreads", () => {
 
   it("marks a torn thread and goes on, and renews no TTL", async () => {
     const saver = store.saver({ defaultTTL: 100, refreshOnRead: true });
-    for (const id of ["torn", "whole"]) await chat(store.saver({ defaultTTL: 1 }), 0, 1, threadConfig(id));
+    for (const id of ["torn", "whole"]) await chat(store.saver({ defaultTTL: 10 }), 0, 1, threadConfig(id));
     await store.redis.client.del(key("index", "torn"));
     await Promise.all([saver.verify("whole"), saver.stats("whole")]);
     const [torn, whole] = (await collect(saver.listThreads())).toSorted((a, b) => a.threadId.localeCompare(b.threadId));
     expect(torn.error).toMatchObject({ code: "THREAD_TORN", threadId: "torn" });
     expect(whole.error).toBeUndefined();
-    expect(whole.ttlMs).toSatisfy((ms) => ms > 0 && ms <= 60_000);
+    expect(whole.ttlMs).toSatisfy((ms) => ms > 0 && ms <= 600_000);
   });
 });

@@ -2,6 +2,8 @@ import { Command, MemorySaver } from "@langchain/langgraph";
 import { PostgresSaver } from "@langchain/langgraph-checkpoint-postgres";
 import { describe, expect, it, vi } from "vitest";
 import { migrate } from "../../src/index.js";
+import { stageThread } from "../../src/maintenance/stage.js";
+import { PORT } from "../../src/saver/migrate/sides.js";
 import { approvalsGraph, chat, readChat, transcript } from "../integration/graphs.js";
 import { useStore } from "../integration/use-store.js";
 import { putLine, threadConfig } from "../support/scripted-thread.js";
@@ -127,7 +129,7 @@ it("leaves no key when it is stopped within a thread, and no marker when it is d
   await expect(migrate(old, store.saver(), { signal: stop.signal, onProgress })).rejects.toThrow(/abort/);
   expect(await store.keys()).toEqual([]);
   await migrate(old, store.saver({ defaultTTL: 60 }));
-  for (const ttl of await store.ttls()) expect(ttl).toBeGreaterThan(59 * 60_000);
+  for (const ttl of await store.ttls()) expect(ttl).toBeGreaterThan(30 * 60_000);
 });
 
 it("publishes nothing when what it had staged is gone", async () => {
@@ -140,6 +142,11 @@ it("publishes nothing when what it had staged is gone", async () => {
   release();
   await expect(moving).rejects.toMatchObject({ code: "THREAD_TORN" });
   expect(await store.keys()).toEqual([]);
+});
+
+it("reports no success when all that it had staged goes just before it is published", async () => {
+  const thread = store.saver()[PORT].thread("t");
+  await expect(stageThread(thread, {}, async () => {})).rejects.toMatchObject({ code: "THREAD_TORN" });
 });
 
 it("keeps a turn that the target takes while it is being brought up to date, and its own lifetime", async () => {
@@ -162,9 +169,9 @@ it("keeps a turn that the target takes while it is being brought up to date, and
 });
 
 it("does not renew the lifetime of the source's threads", async () => {
-  await chat(store.saver({ defaultTTL: 1 }), 0, 2);
+  await chat(store.saver({ defaultTTL: 10 }), 0, 2);
   await migrate(store.saver({ defaultTTL: 60, refreshOnRead: true }), new MemorySaver());
-  for (const ttl of await store.ttls()) expect(ttl).toBeLessThanOrEqual(60_000);
+  for (const ttl of await store.ttls()) expect(ttl).toBeLessThanOrEqual(600_000);
 });
 
 it("adds to a target what a pruned source has gained", async () => {

@@ -1,7 +1,6 @@
-import { setTimeout as sleep } from "node:timers/promises";
 import { inspect } from "node:util";
 import { MemorySaver } from "@langchain/langgraph";
-import { beforeEach, describe, expect, it, vi } from "vitest";
+import { beforeEach, describe, expect, it, onTestFinished, vi } from "vitest";
 import { migrate } from "../../src/index.js";
 import { chat, readChat, transcript } from "../integration/graphs.js";
 import { useStore } from "../integration/use-store.js";
@@ -85,16 +84,25 @@ it("serves eight workers that race for a thread", async () => {
 describe("an old saver that is slow or down", () => {
   it.each(["read", "write"])("lets a %s outlast timeoutMs while each step is within it", async (use) => {
     const getTuple = old.getTuple.bind(old);
-    old.getTuple = (at) => sleep(200).then(() => getTuple(at));
-    const saver = switched({ timeoutMs: 1500 });
+    const now = performance.now.bind(performance);
+    let skipped = 0;
+    const clock = vi.spyOn(performance, "now").mockImplementation(() => now() + skipped);
+    onTestFinished(() => clock.mockRestore());
+    old.getTuple = (at) => ((skipped += 50_000), getTuple(at));
+    const saver = switched({ timeoutMs: 60_000 });
     await (use === "read" ? saver.getTuple(config) : saver.putWrites(head, [["x", 1]], "task"));
     expect(await readChat(store.saver())).toEqual(transcript(3));
   });
 
   it("times out when one step hangs, and succeeds later", async () => {
-    const { held, release } = holdReads(old, 5);
-    const saver = switched({ migrateFrom: held, timeoutMs: 500 });
-    await expect(saver.getTuple(config)).rejects.toMatchObject({ code: "TIMEOUT", threadId: "t" });
+    const { held, reached, release } = holdReads(old, 5);
+    const saver = switched({ migrateFrom: held, timeoutMs: 60_000 });
+    vi.useFakeTimers({ toFake: ["setTimeout", "clearTimeout"] });
+    onTestFinished(() => void vi.useRealTimers());
+    const reading = saver.getTuple(config);
+    await reached;
+    vi.advanceTimersByTime(60_000);
+    await expect(reading).rejects.toMatchObject({ code: "TIMEOUT", threadId: "t" });
     release();
     expect(await readChat(saver)).toEqual(transcript(3));
   });
@@ -126,7 +134,6 @@ describe("a thread does not come back", () => {
   const ARRIVALS = {
     "moved on first use": () => switched().getTuple(config),
     "moved in bulk": () => migrate(old, switched()),
-    "moved in bulk with markMoved": () => migrate(old, store.saver(), { markMoved: true }),
     "moved in bulk without a marker, then used": () => migrate(old, store.saver()).then(() => readChat(switched())),
   };
 

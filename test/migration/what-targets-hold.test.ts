@@ -1,5 +1,6 @@
 import { deserialize, serialize } from "node:v8";
-import { Annotation, Command, MemorySaver, START, StateGraph } from "@langchain/langgraph";
+import { Document } from "@langchain/core/documents";
+import { Annotation, Command, MemorySaver, Send, START, StateGraph } from "@langchain/langgraph";
 import { describe, expect, it } from "vitest";
 import { migrate, withDiffChains } from "../../src/index.js";
 import { approvalsGraph, chat, deltaList, diffList, plainList, readChat, transcript } from "../integration/graphs.js";
@@ -209,6 +210,35 @@ describe("RedisDeltaSaver", () => {
       expect(await statesOf(notes(line[i], diffList))).toEqual(await statesOf(notes(plain, diffList)));
     }
     expect(await store.text()).not.toContain("turn 1");
+  });
+
+  it.each([
+    ["the same serde", () => ({})],
+    ["another serde", () => keyed(1)],
+  ])("keeps a thread's pin or own lifetime under %s", async (_, options) => {
+    const [from, to] = [store.redis.saver(), store.saver({ defaultTTL: 10, ...options() })];
+    for (const [id, minutes] of Object.entries({ pinned: null, own: 600, usual: "default" })) {
+      await chat(from, 0, 1, threadConfig(id));
+      await from.setThreadTTL(id, minutes);
+    }
+    await migrate(from, to);
+    const lives = async (id) => {
+      await chat(to, 1, 2, threadConfig(id));
+      const { ttlMs } = await to.stats(id);
+      return ttlMs && Math.round(ttlMs / 600_000) * 10;
+    };
+    expect([await lives("pinned"), await lives("own"), await lives("usual")]).toEqual([null, 600, 10]);
+  });
+
+  it("keeps the kinds of value that LangGraph's serializer revives", async () => {
+    const old = new MemorySaver();
+    const values = {
+      document: new Document({ pageContent: "text", metadata: { page: 1 } }),
+      others: [new Map([["k", new Set([1])]]), /a/gi, new Error("failed"), Uint8Array.of(1), new Send("node", 1)],
+    };
+    await putValues(old, config, values);
+    await migrate(old, store.saver());
+    expect(await readValues(store.saver(), config)).toStrictEqual(await readValues(old, config));
   });
 
   it("refuses what its own serde or codec would change", async () => {

@@ -28,14 +28,15 @@ async function loadSaver(path: string, flag: string): Promise<BaseCheckpointSave
 export async function run(session: Session, [named]: [string[]], flags: Flags): Promise<void> {
   const { overwrite, acceptLoss, markMoved } = flags;
   const from = flags.from === undefined ? session.saver : await loadSaver(flags.from, "--from");
-  const to = flags.to === undefined ? session.saver : await loadSaver(flags.to, "--to");
+  const into = markMoved ? session.saverWith({ migrateFrom: from }) : session.saver;
+  const to = flags.to === undefined ? into : await loadSaver(flags.to, "--to");
   const result = await progress.during("Migrating", () =>
     migrate(from, to, {
       threadIds: named.length > 0 ? named : undefined,
       overwrite,
       acceptLoss,
-      markMoved,
-      onProgress: ({ threads, skipped, failed, total }) => progress.update(threads + skipped + failed, total),
+      onProgress: ({ threads, checkpoints, skipped, failed, total }) =>
+        progress.update(threads + skipped + failed, total, plural(checkpoints, "checkpoint")),
       // The other saver's errors are its own kind, and may be about one thread alone.
       onError: (cause, threadId) =>
         threadFailed(
@@ -47,5 +48,5 @@ export async function run(session: Session, [named]: [string[]], flags: Flags): 
   );
   const { threads, checkpoints, skipped, failed } = result;
   const moved = `Copied ${plural(threads, "thread")} with ${plural(checkpoints, "checkpoint")}`;
-  await (session.json ? printJson(result) : print(`${moved}; ${skipped} up to date, ${failed} failed.`));
+  await (session.json ? printJson(result) : print(`${moved}; ${skipped} skipped, ${failed} failed.`));
 }

@@ -1,7 +1,8 @@
 import type { RunnableConfig } from "@langchain/core/runnables";
 import type { CheckpointListOptions, CheckpointTuple } from "@langchain/langgraph-checkpoint";
 import { withDiffChains } from "../../channels/with-diff-chains.js";
-import { isError, messageOf, quote, RedisDeltaError } from "../../errors.js";
+import { isError, quote, RedisDeltaError } from "../../errors.js";
+import { reasonOf } from "../../store/redis-errors.js";
 import { type Address, addressName } from "../../store/slot-key.js";
 import { parentsMissing } from "./history.js";
 import { identify, type Identity } from "./identify.js";
@@ -135,8 +136,10 @@ export class ForeignReader implements Reader {
       return await Promise.race([call(), late]);
     } catch (cause) {
       if (isError(cause)) throw cause;
-      const problem = `${identity.name} could not be read: ${messageOf(cause)}`;
-      throw cannotMigrate(problem, "Check that it is reachable and has the serde that wrote it.", { cause });
+      const problem = `${identity.name} could not be read: ${reasonOf(cause)}`;
+      throw cannotMigrate(problem, "Check that it is reachable, is set up, and has the serde that wrote it.", {
+        cause,
+      });
     } finally {
       clearTimeout(timer);
     }

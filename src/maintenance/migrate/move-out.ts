@@ -1,35 +1,15 @@
 import type { CheckpointMetadata, CheckpointTuple } from "@langchain/langgraph-checkpoint";
-import { DiffHandle, isChain } from "../../delta/write-log.js";
 import { isError, messageOf } from "../../errors.js";
 import { addressName } from "../../store/slot-key.js";
+import { compare, conflict, leadAt } from "./compare.js";
 import { ForeignReader } from "./foreign-reader.js";
-import {
-  assertRebuildable,
-  compare,
-  hasNewWrites,
-  namesOf,
-  oldestFirst,
-  parentsMissing,
-  type Side,
-  tipsOf,
-  wentApart,
-} from "./history.js";
+import { assertRebuildable, namesOf, oldestFirst, parentName, parentsMissing, tipsOf } from "./history.js";
 import { identify } from "./identify.js";
 import { Preflight } from "./preflight.js";
-import { type AnySaver, cannotMigrate, configAt, type Listed, readListed, type Terms } from "./reader.js";
+import { type AnySaver, cannotMigrate, configAt, type Listed, readListed, type Side, type Terms } from "./reader.js";
 import { Renumbering } from "./renumbering.js";
+import { storable } from "./storable.js";
 import { writeCalls } from "./write-calls.js";
-
-type Checkpoint = CheckpointTuple["checkpoint"];
-
-/** `put` takes a bare chain for a mistake, since a plain reducer would hand it one. */
-export function storable(checkpoint: Checkpoint): Checkpoint {
-  const values = Object.entries(checkpoint.channel_values).map(([channel, value]) => [
-    channel,
-    isChain(value) ? new DiffHandle(undefined, { kind: "loaded", chain: value }) : value,
-  ]);
-  return { ...checkpoint, channel_values: Object.fromEntries(values) };
-}
 
 async function writing(target: AnySaver, work: () => Promise<unknown>): Promise<void> {
   await work().catch((cause: unknown) => {
@@ -52,26 +32,46 @@ async function putWrites(target: AnySaver, threadId: string, at: Listed, tuple: 
 async function hasMore(threadId: string, target: Side, source: Side): Promise<boolean> {
   const inSource = namesOf(await source.reader.list(threadId));
   if (target.listed.some((at) => !inSource.has(addressName(at)))) return true;
-  for (const at of tipsOf(target.listed)) if (await hasNewWrites(threadId, target, source, at)) return true;
+  for (const at of tipsOf(target.listed)) if ((await leadAt(threadId, target, source, at)) > 0) return true;
   return false;
 }
 
-/** Reads the whole thread once, and works out each checkpoint's header and new versions. Writes nothing. */
-async function rehearse(target: AnySaver, threadId: string, source: Side, held: readonly Listed[], terms: Terms) {
+/** The checkpoints that the target holds and that have gained writes: a branch's last, or where a new fork starts. */
+async function grownIn(threadId: string, source: Side, held: Side, missing: readonly Listed[]): Promise<Listed[]> {
+  const inSource = namesOf(source.listed);
+  const open = new Set([...namesOf(tipsOf(held.listed)), ...missing.map(parentName)]);
+  const grown = [];
+  for (const at of held.listed) {
+    const name = addressName(at);
+    if (open.has(name) && inSource.has(name) && (await leadAt(threadId, source, held, at)) > 0) grown.push(at);
+  }
+  return grown;
+}
+
+/** Works out the versions of each checkpoint that the target lacks, and checks that it can hold them. Writes nothing. */
+async function rehearse(target: AnySaver, threadId: string, source: Side, held: Side, terms: Terms) {
   const preflight = new Preflight(target, terms.acceptLoss);
-  const renumbering = new Renumbering(target, !identify(target).isMemory);
-  const present = namesOf(held);
-  const orphans = namesOf(parentsMissing([...source.listed, ...held]));
+  const keysByVersion = !identify(target).isMemory;
+  const renumbering = new Renumbering(target, keysByVersion);
+  const present = namesOf(held.listed);
+  const missing = oldestFirst(source.listed).filter((at) => !present.has(addressName(at)));
+  const orphans = namesOf(parentsMissing([...source.listed, ...held.listed]));
+  for (const at of keysByVersion && missing.length > 0 ? held.listed : []) {
+    terms.signal?.throwIfAborted();
+    renumbering.reserve(at.namespace, (await readListed(held.reader, threadId, at)).checkpoint);
+  }
   const steps = [];
-  for (const at of oldestFirst(source.listed)) {
+  for (const at of missing) {
     terms.signal?.throwIfAborted();
     const tuple = await readListed(source.reader, threadId, at);
     const [{ channel_versions, versions_seen }, newVersions] = renumbering.fit(at.namespace, tuple.checkpoint);
     if (orphans.has(addressName(at))) assertRebuildable(tuple, at);
     await preflight.check(tuple, newVersions);
-    if (!present.has(addressName(at))) steps.push({ at, versions: { channel_versions, versions_seen }, newVersions });
+    steps.push({ at, versions: { channel_versions, versions_seen }, newVersions });
   }
-  return steps;
+  const grown = await grownIn(threadId, source, held, missing);
+  for (const at of grown) await preflight.check(await readListed(source.reader, threadId, at), {});
+  return { steps, grown };
 }
 
 /**
@@ -91,14 +91,10 @@ export async function moveOut(
   const there = erases ? { reader, listed: [] } : held;
   const standing = await compare(threadId, source, there);
   if (standing === "current") return undefined;
-  if (standing === "apart") throw wentApart();
-  const steps = await rehearse(target, threadId, source, there.listed, terms);
+  if (standing !== "behind") throw conflict(standing);
+  const { steps, grown } = await rehearse(target, threadId, source, there, terms);
   if (erases) await writing(target, () => target.deleteThread(threadId));
-  const inSource = namesOf(source.listed);
-  for (const at of tipsOf(there.listed)) {
-    if (!inSource.has(addressName(at)) || !(await hasNewWrites(threadId, source, there, at))) continue;
-    await putWrites(target, threadId, at, await readListed(source.reader, threadId, at));
-  }
+  for (const at of grown) await putWrites(target, threadId, at, await readListed(source.reader, threadId, at));
   for (const [i, { at, versions, newVersions }] of steps.entries()) {
     terms.signal?.throwIfAborted();
     const tuple = await readListed(source.reader, threadId, at);
@@ -106,7 +102,7 @@ export async function moveOut(
     const parent = configAt(threadId, at.namespace, at.parentId);
     const checkpoint = storable({ ...tuple.checkpoint, ...versions });
     await writing(target, () => target.put(parent, checkpoint, tuple.metadata as CheckpointMetadata, newVersions));
-    terms.onCheckpoint?.(i + 1, steps.length);
+    terms.onCheckpoint?.(i + 1);
   }
   return steps.length;
 }

@@ -18,13 +18,19 @@ export interface Reader {
   tuple(threadId: string, at: Address): Promise<CheckpointTuple | undefined>;
 }
 
+/** One saver's copy of a thread. */
+export interface Side {
+  readonly reader: Reader;
+  readonly listed: readonly Listed[];
+}
+
 /** The terms on which one thread is moved. */
 export interface Terms {
   readonly overwrite?: boolean | undefined;
   readonly acceptLoss?: boolean | undefined;
   readonly signal?: AbortSignal | undefined;
-  /** Told after each checkpoint that is written, and how many there are to write. */
-  readonly onCheckpoint?: ((done: number, total: number) => void) | undefined;
+  /** Told after each checkpoint how many have been written. */
+  readonly onCheckpoint?: ((done: number) => void) | undefined;
 }
 
 export function configAt(threadId: string, namespace: string, id: string | undefined): RunnableConfig {

@@ -9,6 +9,12 @@ function mapValues<From, To>(record: Record<string, From>, map: (value: From, ke
   return Object.fromEntries(Object.entries(record).map(([key, value]) => [key, map(value, key)]));
 }
 
+const keyOf = (namespace: string, channel: string, version: Version): string =>
+  JSON.stringify([namespace, channel, version]);
+
+const digestAt = ({ channel_values: values }: Checkpoint, channel: string): string =>
+  Object.hasOwn(values, channel) ? digestOf(values[channel]) : "";
+
 /** Whether a value that was never written is a constant, which its channel will supply again. */
 function isBlank(value: unknown): boolean {
   if (typeof value !== "object" || value === null) return !value;
@@ -24,8 +30,7 @@ function variant(version: Version, nth: number): Version {
 
 /**
  * Fits a thread's versions to a target. Most savers keep one value for each channel and version, while two forks, or a
- * copy and its original, can give one version to two values. The same checkpoints in the same order always get the same
- * numbers, so a move that was stopped can go on.
+ * copy and its original, can give one version to two values.
  */
 export class Renumbering {
   /** The digest of the value that each namespace, channel and version stands for. */
@@ -36,6 +41,14 @@ export class Renumbering {
     private readonly target: AnySaver,
     private readonly keysByVersion: boolean,
   ) {}
+
+  /** Notes a checkpoint that the target holds already, whose versions must keep their values. */
+  reserve(namespace: string, checkpoint: Checkpoint): void {
+    for (const [channel, version] of Object.entries(checkpoint.channel_versions)) {
+      const key = keyOf(namespace, channel, version);
+      if (!this.taken.has(key)) this.taken.set(key, digestAt(checkpoint, channel));
+    }
+  }
 
   /** The checkpoint as the target can hold it, and those of its versions that no earlier one had. */
   fit(namespace: string, checkpoint: Checkpoint): [Checkpoint, ChannelVersions] {
@@ -49,9 +62,9 @@ export class Renumbering {
     }
     const fresh = new Set<string>();
     const versions = mapValues(given, (version, channel) => {
-      const digest = Object.hasOwn(values, channel) ? digestOf(values[channel]) : "";
+      const digest = digestAt(checkpoint, channel);
       for (let nth = 0; ; nth++) {
-        const key = JSON.stringify([namespace, channel, variant(version, nth)]);
+        const key = keyOf(namespace, channel, variant(version, nth));
         const holder = this.taken.get(key);
         if (holder === digest) return variant(version, nth);
         if (holder !== undefined && this.keysByVersion) continue;

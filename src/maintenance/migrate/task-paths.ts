@@ -1,5 +1,8 @@
 import { type CheckpointTuple, TASKS, uuid5 } from "@langchain/langgraph-checkpoint";
 
+/** The task id under which LangGraph writes what the caller gave, such as the last answer. */
+export const NULL_TASK = "00000000-0000-0000-0000-000000000000";
+
 const [PULL, PUSH] = ["__pregel_pull", "__pregel_push"];
 const UUID = /^[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}$/;
 

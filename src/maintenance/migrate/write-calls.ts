@@ -6,9 +6,8 @@ import {
   RESUME,
   WRITES_IDX_MAP,
 } from "@langchain/langgraph-checkpoint";
-import { taskPaths } from "./task-paths.js";
+import { NULL_TASK, taskPaths } from "./task-paths.js";
 
-const NULL_TASK = "00000000-0000-0000-0000-000000000000";
 const ERROR_SOURCE = "__error_source_node__";
 
 /** The arguments of one `putWrites`. */

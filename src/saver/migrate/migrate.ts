@@ -1,9 +1,9 @@
 import { locate, RedisDeltaError } from "../../errors.js";
 import { moveOut } from "../../maintenance/migrate/move-out.js";
 import type { AnySaver, Terms } from "../../maintenance/migrate/reader.js";
-import { portOf, readerOf } from "./sides.js";
-import { type MigrateOptions, migrateOptions, type MigrateResult } from "./options.js";
 import { anySaver, parseOptions } from "../options.js";
+import { type MigrateOptions, migrateOptions, type MigrateResult } from "./options.js";
+import { portOf, readerOf } from "./sides.js";
 
 function assertSavers(from: unknown, to: unknown): void {
   if (![from, to].every((saver) => anySaver.safeParse(saver).success)) {
@@ -25,7 +25,7 @@ export async function migrate(from: AnySaver, to: AnySaver, options: MigrateOpti
   const settings = parseOptions(migrateOptions, options, "migrate");
   const { onProgress, onError, signal, overwrite, acceptLoss } = settings;
   const [reader, port] = [readerOf(from), portOf(to)];
-  const mark = (settings.markMoved ?? port?.firstUse !== undefined) ? "copied" : undefined;
+  const mark = port?.firstUse ? "copied" : undefined;
   signal?.throwIfAborted();
   const threadIds = settings.threadIds ? [...new Set(settings.threadIds.map(String))] : await reader.threadIds();
   const result: MigrateResult = { threads: 0, checkpoints: 0, skipped: 0, failed: 0 };

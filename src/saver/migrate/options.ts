@@ -37,11 +37,6 @@ export const migrateOptions = z.strictObject({
   overwrite: z.boolean().default(false),
   /** Let the target's serializer change values, such as a `Date` to text. */
   acceptLoss: z.boolean().default(false),
-  /**
-   * Leave a marker for each thread in a `RedisDeltaSaver`, so that `migrateFrom` does not fetch it again once it has
-   * expired. By default, whether the target has `migrateFrom`.
-   */
-  markMoved: z.boolean().optional(),
 });
 
 export type MigrateOptions = z.input<typeof migrateOptions>;

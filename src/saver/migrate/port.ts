@@ -1,10 +1,8 @@
 import type { CheckpointTuple, SerializerProtocol } from "@langchain/langgraph-checkpoint";
 import { isError } from "../../errors.js";
-import { readImage, type SoundImage, writeImage } from "../../maintenance/image.js";
-import { compare, newestOf, type Side, wentApart } from "../../maintenance/migrate/history.js";
-import { type RoundTrip, through } from "../../maintenance/migrate/losses.js";
-import { copiedUpTo, FINAL, readMarker, setMarker } from "../../maintenance/migrate/marker.js";
-import type { AnySaver, Listed, Reader, Terms } from "../../maintenance/migrate/reader.js";
+import { readImage, writeImage } from "../../maintenance/image.js";
+import { decide, type MoveInTerms } from "../../maintenance/migrate/decide.js";
+import type { AnySaver, Listed, Reader, Side, Terms } from "../../maintenance/migrate/reader.js";
 import { describe } from "../../maintenance/scan.js";
 import { type Publishing, stageThread } from "../../maintenance/stage.js";
 import { listAllSlots } from "../../store/list-slots.js";
@@ -14,31 +12,19 @@ import type { Store } from "../../store/store.js";
 import type { Thread } from "../../store/thread.js";
 import { threadIds } from "../../store/threads.js";
 import type { WriteQueue } from "../../store/write-queue.js";
-import { FirstUse } from "./first-use.js";
 import type { Ids } from "../ids.js";
-import { replay } from "./replay.js";
-import { portOf } from "./sides.js";
 import { queueWhenDue } from "../open-store.js";
 import type { Settings } from "../options.js";
 import { toTuple } from "../tuples.js";
+import { FirstUse } from "./first-use.js";
+import { replay } from "./replay.js";
+import { areAlike, roundTripOf } from "./serdes.js";
+import { portOf } from "./sides.js";
 
 const MAX_ATTEMPTS = 4;
 
-export interface Source extends Side {
+interface Source extends Side {
   readonly saver: AnySaver;
-}
-
-export interface MoveInTerms extends Terms {
-  /** The marker to leave: that of a copy made ahead of use, or the final one. */
-  readonly mark: "copied" | "final" | undefined;
-}
-
-/** Whether each serde reads what the other writes, as two instances with one key do. */
-async function areAlike(a: SerializerProtocol | undefined, b: SerializerProtocol | undefined): Promise<boolean> {
-  if (a === b || !a || !b) return a === b;
-  const reads = async (writer: SerializerProtocol, reader: SerializerProtocol): Promise<boolean> =>
-    (await reader.loadsTyped(...(await writer.dumpsTyped(["probe"]))))[0] === "probe";
-  return (await Promise.all([reads(a, b), reads(b, a)]).catch(() => [false])).every(Boolean);
 }
 
 /** The side of one of our savers that moves go through. It sees only what is in Redis, and renews no lifetime. */
@@ -99,16 +85,12 @@ export class Port implements Reader {
     return loaded && toTuple(thread, threadId, loaded);
   }
 
-  image(threadId: string): Promise<SoundImage> {
-    return readImage(this.thread(threadId));
-  }
-
   /** Resolves to how many checkpoints were written, or to nothing when the thread is to stay as it is. */
   moveIn(threadId: string, source: Source, terms: MoveInTerms): Promise<number | undefined> {
     const thread = this.thread(threadId);
     return thread.operation.run(async () => {
       for (let attempt = 1; ; attempt++) {
-        const publishing = await this.decide(thread, source, terms);
+        const publishing = await decide(thread, this, source, terms);
         if (!publishing) return undefined;
         try {
           await this.copy(thread, source, publishing, terms);
@@ -125,53 +107,20 @@ export class Port implements Reader {
     });
   }
 
-  private async decide(
-    thread: Thread,
-    source: Side,
-    { overwrite, mark }: MoveInTerms,
-  ): Promise<Publishing | undefined> {
-    const { marker } = await readMarker(thread);
-    if (mark === "final" && marker === FINAL) return undefined;
-    const copied = copiedUpTo(newestOf(source.listed).id);
-    const next = marker === FINAL || mark === "final" ? FINAL : mark || marker ? copied : "";
-    if (overwrite) return { overwrite, marker: { from: marker, to: next } };
-    const held = (await describe(thread))?.state;
-    // A marker without a thread means that it was deleted or has expired, unless the old saver has used it since.
-    const standing = held
-      ? await compare(thread.id, source, { reader: this, listed: await this.list(thread.id) })
-      : marker === FINAL || marker === copied
-        ? "current"
-        : "behind";
-    if (standing === "behind") {
-      return { overwrite: held !== undefined, stamp: held?.stamp, marker: { from: marker, to: next } };
-    }
-    if (standing === "apart" && mark !== "final") throw wentApart();
-    if (next !== marker) await setMarker(thread, next);
-    return undefined;
-  }
-
   private async copy(thread: Thread, source: Source, publishing: Publishing, terms: Terms): Promise<void> {
     const port = portOf(source.saver);
     if (port && (await areAlike(port.serde, this.serde))) {
-      const image = await port.image(thread.id);
+      const image = await readImage(port.thread(thread.id));
       terms.signal?.throwIfAborted();
       await writeImage(thread, image, publishing);
-      return terms.onCheckpoint?.(source.listed.length, source.listed.length);
+      return terms.onCheckpoint?.(source.listed.length);
     }
-    const replaying = { ...terms, ids: this.ids, roundTrip: this.roundTrip(source.saver.serde) };
-    await stageThread(thread, publishing, (staging) => replay(staging, thread, source, replaying));
-  }
-
-  /** Nothing when no value can be lost: it has been through this serde already, or through LangGraph's into our codec. */
-  private roundTrip(from: SerializerProtocol | undefined): RoundTrip | undefined {
-    const { codec } = this.store;
-    if (this.serde) return from === this.serde ? undefined : through(this.serde);
-    if (from?.constructor?.name === "JsonPlusSerializer") return undefined;
-    return async (value) => {
-      const captures = codec.capturing();
-      const node = captures.value(value);
-      await captures.settled();
-      return (await codec.restore([node]))[0];
+    const ttl = port && (await describe(port.thread(thread.id)))?.state.ttl;
+    const replaying = {
+      ...terms,
+      ids: this.ids,
+      roundTrip: roundTripOf(source.saver.serde, this.serde, this.store.codec),
     };
+    await stageThread(thread, { ...publishing, ttl }, (staging) => replay(staging, thread, source, replaying));
   }
 }

@@ -1,11 +1,11 @@
 import type { CheckpointMetadata, CheckpointTuple } from "@langchain/langgraph-checkpoint";
-import { RedisDeltaError } from "../../errors.js";
-import { assertRebuildable, namesOf, oldestFirst, parentsMissing, type Side } from "../../maintenance/migrate/history.js";
+import { assertRebuildable, namesOf, oldestFirst, parentsMissing } from "../../maintenance/migrate/history.js";
 import { assertKept, type RoundTrip } from "../../maintenance/migrate/losses.js";
-import { storable } from "../../maintenance/migrate/move-out.js";
-import { configAt, type Listed, readListed, type Terms } from "../../maintenance/migrate/reader.js";
+import { configAt, type Listed, readListed, type Side, type Terms } from "../../maintenance/migrate/reader.js";
+import { storable } from "../../maintenance/migrate/storable.js";
 import { writeCalls } from "../../maintenance/migrate/write-calls.js";
 import { describe } from "../../maintenance/scan.js";
+import { stagingLost } from "../../maintenance/stage.js";
 import type { Change } from "../../store/plan.js";
 import { addressName } from "../../store/slot-key.js";
 import type { Store } from "../../store/store.js";
@@ -71,14 +71,12 @@ export async function replay(
         capture.checkpoint(storable(tuple.checkpoint), tuple.metadata as CheckpointMetadata, undefined);
       await Promise.all([...finishUpTo(at.namespace), write(at, at.parentId, put)]);
       running.push([at, tuple]);
-      terms.onCheckpoint?.(i + 1, listed.length);
+      terms.onCheckpoint?.(i + 1);
     }
     await Promise.all(finishUpTo(""));
   } finally {
     await queue.drained();
   }
   // A write to staging keys that have expired starts them afresh.
-  if ((await describe(staging.coldThread(id, operation)))?.state.checkpoints === listed.length) return;
-  const problem = "Part of the copy expired or was evicted before it was complete";
-  throw new RedisDeltaError("THREAD_TORN", `${problem}. Nothing was changed; try again.`);
+  if ((await describe(staging.coldThread(id, operation)))?.state.checkpoints !== listed.length) throw stagingLost();
 }
