@@ -1,6 +1,7 @@
 import { CommanderError } from "commander";
 import { type ErrorCode, isError, messageOf, RedisDeltaError } from "../errors.js";
 import { tell } from "./output.js";
+import { withoutPasswords } from "./text.js";
 
 export const EXIT = { ok: 0, failed: 1, usage: 2, notFound: 3, unreachable: 4 } as const;
 
@@ -19,6 +20,7 @@ const ADVICE: [string | RegExp, string][] = [
   ["Pass the same serde in the `serde` option.", "Give --config a module that exports the same serde."],
   ["Connect with the cluster option, or pass an ioredis Cluster.", "Add --cluster."],
   ["the cluster or sentinel option", "--cluster or --sentinel"],
+  [/^thread_id is missing or empty.*/, "A thread id cannot be empty."],
   ["migrate with acceptLoss", "add --accept-loss"],
   ["raise timeoutMs", "raise --timeout"],
   ["Delete it, or ask to overwrite it.", "Add --overwrite or --skip-existing."],
@@ -44,9 +46,8 @@ export function explain(error: unknown): string {
 
 /** An error as `--json` prints it. */
 export function errorJson(error: unknown): { code: string; message: string } {
-  return isError(error)
-    ? { code: error.code, message: inOurWords(error.reason) }
-    : { code: "UNKNOWN", message: messageOf(error) };
+  const [code, message] = isError(error) ? [error.code, inOurWords(error.reason)] : ["UNKNOWN", messageOf(error)];
+  return { code, message: withoutPasswords(message) };
 }
 
 /** Sets the exit code of a command that goes on. A failure outranks a thread that was not found. */

@@ -8,7 +8,6 @@ export interface SharedFlags {
   cluster?: boolean;
   sentinel?: string;
   sentinelUsername?: string;
-  sentinelPassword?: string;
   tlsCa?: string;
   tlsCert?: string;
   tlsKey?: string;
@@ -31,8 +30,7 @@ export function withSharedFlags(command: Command): Command {
     .option("--timeout <duration>", "limit on each call to Redis (default: 10s)", parseDuration)
     .addOption(new Option("--cluster", "the URL names Cluster nodes: host:port,host:port").conflicts("sentinel"))
     .option("--sentinel <name>", "the URL names Sentinels that watch this primary")
-    .option("--sentinel-username <user>", "the user of the Sentinels themselves")
-    .option("--sentinel-password <text>", "their password (default: $REDIS_SENTINEL_PASSWORD)")
+    .option("--sentinel-username <user>", "the Sentinels' own user; their password is $REDIS_SENTINEL_PASSWORD")
     .option("--tls-ca <file>", "trust this certificate authority")
     .option("--tls-cert <file>", "present this client certificate")
     .option("--tls-key <file>", "the client certificate's key")

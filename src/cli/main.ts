@@ -1,9 +1,16 @@
 #!/usr/bin/env node
 import { EXIT, reportFailure } from "./failure.js";
+import { tell } from "./output.js";
 import { createProgram } from "./program.js";
 
 // A reader that has seen enough, such as `head`, closes the pipe. `write` in output.ts tells the command.
 for (const stream of [process.stdout, process.stderr]) stream.on("error", () => {});
+
+// Node would print the error's properties too, and a database client's can hold its password.
+process.on("uncaughtException", (error: unknown) => {
+  tell(`error: ${(error instanceof Error && error.stack) || String(error)}`);
+  process.exit(EXIT.failed);
+});
 
 try {
   await createProgram().parseAsync();

@@ -35,12 +35,11 @@ function topologyOf(flags: SharedFlags, base: Topology = {}): Topology {
     servername: flags.tlsServername,
   });
   const name = flags.sentinel ?? base.sentinel?.name;
-  if (name === undefined && (flags.sentinelUsername ?? flags.sentinelPassword) !== undefined) {
-    throw usageError("--sentinel-username and --sentinel-password need --sentinel <name>.");
+  if (name === undefined && flags.sentinelUsername !== undefined) {
+    throw usageError("--sentinel-username needs --sentinel <name>.");
   }
   const username = flags.sentinelUsername ?? base.sentinel?.username;
-  const password =
-    flags.sentinelPassword ?? base.sentinel?.password ?? (process.env.REDIS_SENTINEL_PASSWORD || undefined);
+  const password = base.sentinel?.password ?? (process.env.REDIS_SENTINEL_PASSWORD || undefined);
   return {
     ...base,
     ...given({

@@ -86,7 +86,9 @@ export function addMoving(program: Command): void {
       .description("copy threads in from another saver, or out to one")
       .argument("[threads...]", "thread ids (default: every thread)")
       .addOption(new Option("--from <module>", "a module that exports the saver to copy from").conflicts("to"))
-      .option("--to <module>", "a module that exports the saver to copy to")
+      .addOption(
+        new Option("--to <module>", "a module that exports the saver to copy to").conflicts(["markMoved", "ttl"]),
+      )
       .option("--overwrite", "replace what the target holds, even if it is newer")
       .option("--accept-loss", "copy values that the target's serde would change")
       .option("--mark-moved", "leave the markers that migrateFrom needs")

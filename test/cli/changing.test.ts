@@ -121,11 +121,14 @@ describe("migrate", () => {
       };`,
     );
     const first = await run("migrate", "a", "nobody", "--from", module);
-    expect(first).toMatchObject({ code: 3, lines: ["Copied 1 thread with 1 checkpoint; 0 up to date, 1 failed."] });
+    expect(first).toMatchObject({ code: 3, lines: ["Copied 1 thread with 1 checkpoint; 0 skipped, 1 failed."] });
     expect((await run("migrate", "--from", module, "--json")).json()).toEqual([
       { threads: 1, checkpoints: 1, skipped: 1, failed: 0 },
     ]);
     expect((await store.saver().getTuple(threadConfig("b"))).checkpoint.channel_values).toEqual({ n: "b" });
+    expect((await store.keys()).filter((key) => key.endsWith(":moved"))).toEqual([]);
+    await run("migrate", "--from", module, "--mark-moved");
+    expect((await store.keys()).filter((key) => key.endsWith(":moved"))).toHaveLength(2);
     expect((await run("migrate", "--from", file("wrong.mjs", "export default {}"))).code).toBe(2);
   });
 

@@ -70,7 +70,9 @@ describe.skipIf(!(await hasServerBinary()))("from flags alone, the command works
     const saver = await RedisDeltaSaver.fromUrl(sentinel.url, { connection: sentinel.connection });
     const findings = await tour(saver, flags, { REDIS_SENTINEL_PASSWORD: "secret" });
     expect(findings[0].server).toBe(`127.0.0.1:${sentinel.nodes[0].port}`);
-    expect((await exec(["threads", ...flags, "--sentinel-password", "wrong", "--timeout", "1s"])).code).toBe(4);
+    expect(
+      (await exec(["threads", ...flags, "--timeout", "1s"], { env: { REDIS_SENTINEL_PASSWORD: "wrong" } })).code,
+    ).toBe(4);
     expect((await exec(["doctor", "--url", sentinel.url])).err).toContain("Add --sentinel");
   });
 
@@ -78,7 +80,7 @@ describe.skipIf(!(await hasServerBinary()))("from flags alone, the command works
     const tls = await certificate();
     const node = await startNode({ tls, args: ["--tls-auth-clients", "yes"] });
     onTestFinished(() => node.stop());
-    const threads = (...flags) => exec(["threads", "--url", node.url, "--timeout", "3s", ...flags]);
+    const threads = (...flags) => exec(["threads", "--url", node.url, ...flags]);
     const [trust, identity] = [
       ["--tls-ca", tls.file],
       ["--tls-cert", tls.file, "--tls-key", join(dirname(tls.file), "key.pem")],

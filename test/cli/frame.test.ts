@@ -1,8 +1,9 @@
+import { once } from "node:events";
 import { readFileSync } from "node:fs";
-import { describe, expect, it } from "vitest";
+import { createServer } from "node:net";
+import { describe, expect, it, onTestFinished } from "vitest";
 import { chat } from "../integration/graphs.js";
 import { threadConfig } from "../support/scripted-thread.js";
-import { freePort } from "../support/server-process.js";
 import { createProgram } from "../../src/cli/program.js";
 import { hasRawControls, HOSTILE, useCommand } from "./command.js";
 
@@ -40,6 +41,8 @@ describe("the command", () => {
     [["prune", "t", "--all", "--keep-last", "1"], /name threads or give --all/],
     [["prune", "--all"], /--keep-last, --older-than/],
     [["migrate"], /--from/],
+    [["migrate", "--to", "old.mjs", "--ttl", "1h"], /cannot be used with/],
+    [["show", ""], /thread id cannot be empty/],
     [["import", "nowhere.jsonl"], /Cannot read "nowhere.jsonl"/],
   ])("exits with 2 for %j", async (args, message) => {
     expect(await run(...args)).toMatchObject({ code: 2, out: "", err: expect.stringMatching(message) });
@@ -57,11 +60,23 @@ describe("the command", () => {
 
   it("never prints a password", async () => {
     const url = store.redis.url.replace("://", "://someone:hunter2@");
+    const hangsUp = createServer((socket) => socket.destroy()).listen(0, "127.0.0.1");
+    onTestFinished(() => void hangsUp.close());
+    await once(hangsUp, "listening");
+    const down = file(
+      "down.mjs",
+      `const fail = () => { throw new Error("cannot reach db://app:hunter2@db or db://db?password=hunter2"); };
+      export default { getTuple: fail, list: () => ({ next: fail }), put: fail, putWrites: fail };`,
+    );
+    const stray = file(
+      "stray.mjs",
+      `Promise.reject(Object.assign(new Error("refused"), { args: ["hunter2"] })); export const prefix = "p";`,
+    );
     const env = { REDIS_URL: url, REDIS_SENTINEL_PASSWORD: "hunter2" };
     const cases = [
       [0, "threads", "--help"],
       [4, "threads"],
-      [4, "threads", "--url", `redis://:hunter2@127.0.0.1:${await freePort()}`],
+      [4, "threads", "--url", `redis://:hunter2@127.0.0.1:${hangsUp.address().port}`],
       [2, "threads", "--url", "redis://:hunter2/#@127.0.0.1:x"],
       [2, "threads", `--ulr=${url}`],
       [2, "threads", "--sentinel-pasword=hunter2"],
@@ -70,12 +85,21 @@ describe("the command", () => {
       [2, "threads", url],
       [2, url],
       [3, "show", url, "--url", store.redis.url],
+      [3, "show", url.replace("hunter2", "hunter2".repeat(30)), "--url", store.redis.url],
+      [2, "migrate", "--from", "host=db user=app pwd=hunter2", "--url", store.redis.url],
+      [1, "migrate", "t", "--from", down, "--json", "--url", store.redis.url],
+      [1, "threads", "--config", stray, "--url", store.redis.url],
     ];
     for (const [code, ...args] of cases) {
       const result = await exec(args, { env });
       expect([args, result.code]).toEqual([args, code]);
       expect(result.out + result.err).not.toContain("hunter2");
     }
+  });
+
+  it("leaves an address that has no password as it is", async () => {
+    expect((await run("show", "https://example.com/@ada")).err).toContain('"https://example.com/@ada"');
+    expect((await exec(["threads", "--url", "nonsense"])).err).toContain("redis://[user:password@]host");
   });
 
   it("prints ids as text, in results, JSON and errors", async () => {

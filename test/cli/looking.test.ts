@@ -1,3 +1,4 @@
+import { Annotation, START, StateGraph } from "@langchain/langgraph";
 import { describe, expect, it } from "vitest";
 import { drawTree } from "../../src/cli/draw-tree.js";
 import { approvalsGraph, chat } from "../integration/graphs.js";
@@ -41,7 +42,10 @@ describe("stats", () => {
     expect((await run("stats", "t", "--json")).json()).toEqual([
       JSON.parse(JSON.stringify(await store.saver().stats("t"))),
     ]);
-    expect((await run("stats", "t")).out).toMatch(/│ messages +│ +[\d.]+ KiB │ +9 │ +6 │ +1 │/);
+    const { channels } = await store.saver().stats("t");
+    const { deltas, chainDepth, snapshots } = channels.find(({ channel }) => channel === "messages");
+    const row = `│ messages +│ +[\\d.]+ KiB │ +${deltas} │ +${chainDepth} │ +${snapshots} │`;
+    expect((await run("stats", "t")).out).toMatch(new RegExp(row));
     expect(await run("stats", "nobody")).toMatchObject({ code: 3, out: "" });
   });
 });
@@ -69,6 +73,15 @@ describe("history", () => {
     expect((await run("history", "t")).out).toBe(out);
     expect((await run("history", "t", "--limit", "1")).lines).toEqual([expect.stringMatching(/^┆/), lines.at(-1)]);
     expect((await run("history", "nobody")).code).toBe(3);
+  });
+
+  it("names a node that waited for several others", async () => {
+    const graph = new StateGraph(Annotation.Root({ x: Annotation() }));
+    for (const node of ["a", "b", "both"]) graph.addNode(node, () => ({}));
+    graph.addEdge(START, "a").addEdge(START, "b").addEdge(["a", "b"], "both");
+    await graph.compile({ checkpointer: store.saver() }).invoke({ x: 1 }, threadConfig());
+    const rows = (await run("history", "t", "--json")).json();
+    expect(rows.map(({ next }) => next)).toEqual([["__start__"], ["a", "b"], ["both"], []]);
   });
 
   it("shows interrupts and subgraphs without the serde", async () => {

@@ -12,7 +12,7 @@ describe("show", () => {
   it("prints messages as text, with pending writes, and renews no TTL", async () => {
     const call = { id: "1", name: "send", args: { to: "all" } };
     const messages = [new HumanMessage(HOSTILE), new AIMessage({ content: "", tool_calls: [call] })];
-    const saver = store.saver({ defaultTTL: 1 });
+    const saver = store.saver({ defaultTTL: 10 });
     const config = await putValues(saver, threadConfig(), { messages, "branch:to:x": null });
     await saver.putWrites(config, [["__interrupt__", "sure?"]], "task");
     const shown = await run(
@@ -35,7 +35,7 @@ describe("show", () => {
       messages: { value: [{ $message: "human", content: HOSTILE }, { tool_calls: [call] }] },
       "branch:to:x": { value: null },
     });
-    expect(Math.max(...(await store.ttls()))).toBeLessThanOrEqual(60_000);
+    expect(Math.max(...(await store.ttls()))).toBeLessThanOrEqual(600_000);
   });
 
   it("tags what JSON cannot hold, and keeps a look-alike apart", async () => {

@@ -19,7 +19,6 @@ interface Flags {
 interface Row {
   id: string;
   parentId: string | null;
-  namespace: string;
   time: Date;
   /** From the metadata, so `null` when that needs a serde which was not given. */
   step: number | null;
@@ -32,7 +31,11 @@ interface Row {
   subgraphs: { namespace: string; checkpoints: number }[];
 }
 
-const TRIGGER = "branch:to:";
+const [TRIGGER, PULL, PUSH] = ["branch:to:", "~__pregel_pull, ", "~__pregel_push"];
+
+/** The rest of each text that begins with `start`. A migration may have added to a path, after U+0001, to order it. */
+const after = (start: string, texts: string[]): string[] =>
+  texts.filter((text) => text.startsWith(start)).map((text) => text.slice(start.length).split("\u0001")[0]);
 
 async function metadataOf(
   { store: { codec } }: Thread,
@@ -48,14 +51,16 @@ async function metadataOf(
   }
 }
 
-/** A `Send` names its node only inside a value, so its task shows as "(Send)". */
+/**
+ * A `Send` names its node only inside a value, so its task shows as "(Send)". That, and a node that waits for several
+ * others, is known only from the paths of the tasks that have run.
+ */
 function nextOf({ checkpoint, records }: Slot): string[] {
   const channels = checkpoint!.cells.map((cell) => cell.channel);
-  const nodes = channels
-    .filter((channel) => channel.startsWith(TRIGGER))
-    .map((channel) => channel.slice(TRIGGER.length));
-  const sent = records.some((record) => record.kind === "writes" && record.taskPath.startsWith("~__pregel_push"));
-  return [...channels.filter((channel) => channel === "__start__"), ...nodes, ...(sent ? ["(Send)"] : [])];
+  const paths = records.flatMap((record) => (record.kind === "writes" ? [record.taskPath] : []));
+  const ran = after(PULL, paths);
+  const start = ran.length === 0 && channels.includes("__start__") ? ["__start__"] : [];
+  return [...new Set([...start, ...after(TRIGGER, channels), ...ran, ...after(PUSH, paths).map(() => "(Send)")])];
 }
 
 /** Newest first. It reads records alone, and no value. A subgraph's checkpoints are newer than the one that called it. */
@@ -74,7 +79,6 @@ async function rowsOf(thread: Thread, { namespace, limit }: Flags): Promise<Row[
     rows.push({
       id,
       parentId: checkpoint.parentId ?? null,
-      namespace,
       time: new Date(checkpoint.time),
       ...(await metadataOf(thread, checkpoint)),
       next: nextOf(slot),

@@ -26,7 +26,7 @@ async function* chunksOf(file: string): AsyncGenerator<Uint8Array> {
 }
 
 async function store(session: Session, { threadId, image }: ExportedThread, flags: Flags) {
-  const { overwrite, skipExisting, dryRun = false } = flags;
+  const { overwrite, skipExisting, dryRun } = flags;
   const { checkpoints } = image;
   try {
     await session.inThread("import", threadId, async (thread) => {
@@ -38,11 +38,11 @@ async function store(session: Session, { threadId, image }: ExportedThread, flag
       await threadFailed(session, threadId, error);
       return "failed";
     }
-    await report(session, threadId, { status: "skipped", checkpoints, dryRun }, "skipped, exists already");
+    await report(session, threadId, { status: "skipped", checkpoints }, "skipped, exists already");
     return "skipped";
   }
   const line = `${dryRun ? "would import" : "imported"} ${plural(checkpoints, "checkpoint")}`;
-  await report(session, threadId, { status: "imported", checkpoints, dryRun }, line);
+  await report(session, threadId, { status: "imported", checkpoints }, line);
   return "imported";
 }
 

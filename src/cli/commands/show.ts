@@ -65,9 +65,9 @@ export async function run(session: Session, [threadId, id]: [string, string?], f
     .filter(([, channel]) => isWanted(flags)(channel))
     .map(([taskId, channel, value]) => ({ taskId, channel, value: plain(value) }));
   if (session.json) {
-    const place = { threadId, namespace: flags.namespace, id: checkpoint.id, parentId: parentOf(state) ?? null };
+    const place = { id: checkpoint.id, parentId: parentOf(state) ?? null };
     const body = changes ? { changes } : { channels: Object.fromEntries(state.channels), pendingWrites };
-    return printJson({ ...place, ts: checkpoint.ts, metadata: plain(metadata), ...body });
+    return printJson({ ...place, time: checkpoint.ts, metadata: plain(metadata), ...body });
   }
   if (changes)
     return print([...heading(state), ...(changes.length > 0 ? changes.flatMap(changeLines) : ["No changes."])]);

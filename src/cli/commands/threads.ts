@@ -45,9 +45,10 @@ export async function run(session: Session, _: [], { sort, limit }: Flags): Prom
       : print(rowOf(thread)));
     size += thread.bytes;
     if (thread.error) unwell++;
-    if (++count === limit || outputClosed()) return;
+    if (++count === limit || outputClosed()) break;
   }
+  if (outputClosed()) return;
   if (count === 0) noThreads(session);
-  else if (!session.json) tell(`${plural(count, "thread")}, ${bytes(size)}.`);
+  else if (!session.json && count !== limit) tell(`${plural(count, "thread")}, ${bytes(size)}.`);
   if (unwell > 0) tell(`${plural(unwell, "thread")} cannot be read; \`verify\` says why.`);
 }
