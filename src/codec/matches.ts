@@ -33,8 +33,9 @@ function matchesRecord(value: Fields, { items, length }: Branch): boolean {
 
 // The usual cases of `matches`, small enough for the engine to inline.
 
+/** `Object.is` sees that a string is the very one handed out without fetching it from memory, which `===` does. */
 function matchesText(value: unknown, node: Node): boolean {
-  return typeof value === "string" || value === undefined ? value === node : matches(value, node);
+  return Object.is(value, node) || matches(value, node);
 }
 
 function matchesFields(value: unknown, node: Node): boolean {

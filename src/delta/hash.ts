@@ -1,6 +1,9 @@
+import { crc32 } from "node:zlib";
 import { Blob, type Node } from "./node.js";
 
 const STRING_SAMPLES = 1024;
+/** Beyond this length, a native call is quicker than a loop. */
+const SHORT_STRING = 64;
 const EDGE_ITEMS = 8;
 
 function mix(hash: number, value: number): number {
@@ -8,6 +11,7 @@ function mix(hash: number, value: number): number {
 }
 
 function hashString(text: string): number {
+  if (text.length > SHORT_STRING && text.length < STRING_SAMPLES) return crc32(text) | 0;
   const step = 1 + Math.floor(text.length / STRING_SAMPLES);
   let hash = text.length;
   for (let i = 0; i < text.length; i += step) hash = mix(hash, text.charCodeAt(i));

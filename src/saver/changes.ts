@@ -11,7 +11,7 @@ import { setOwn } from "../codec/set-own.js";
 import { Branch, Kind, type Node, same } from "../delta/node.js";
 import { DiffHandle, isChain } from "../delta/write-log.js";
 import { locate, RedisDeltaError } from "../errors.js";
-import type { Change } from "../store/plan.js";
+import type { Change } from "../store/change.js";
 import type { CheckpointHeader, Versions } from "../store/records.js";
 import type { Thread } from "../store/thread.js";
 import type { Ids } from "./ids.js";

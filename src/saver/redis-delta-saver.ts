@@ -19,7 +19,7 @@ import { summaries, type ThreadSummary } from "../maintenance/summaries.js";
 import { verify, type VerifyResult } from "../maintenance/verify.js";
 import { connect } from "../store/connect.js";
 import { leaseToken, withLease } from "../store/lease.js";
-import type { Change } from "../store/plan.js";
+import type { Change } from "../store/change.js";
 import type { Store } from "../store/store.js";
 import type { Thread } from "../store/thread.js";
 import { deleteThread, setLifetime, threadIds } from "../store/threads.js";

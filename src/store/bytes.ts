@@ -13,22 +13,25 @@ export function u32(value: number): Buffer {
   return bytes;
 }
 
-const pool = new Int32Array(256);
+const pool = Buffer.alloc(1024);
 let used = pool.length;
 
-/** Every write needs a few, so they are drawn in bulk. */
-export function randomInt32(): number {
-  if (used === pool.length) {
+/** Where `count` unused random bytes are in the pool. Every write needs a few, so they are drawn in bulk. */
+function draw(count: number): number {
+  if (used + count > pool.length) {
     randomFillSync(pool);
     used = 0;
   }
-  return pool[used++];
+  return (used += count) - count;
 }
 
-const randomHex = (): string => (randomInt32() >>> 0).toString(16).padStart(8, "0");
+export function randomInt32(): number {
+  return pool.readInt32BE(draw(4));
+}
 
 export function randomToken(): string {
-  return randomHex() + randomHex();
+  const at = draw(8);
+  return pool.toString("hex", at, at + 8);
 }
 
 /** Reads fields off stored bytes. Running past the end is damage. */

@@ -1,5 +1,6 @@
 /** Braces would break the hash tag, and lone surrogates would not survive UTF-8. */
 const UNSAFE = /[%{}\p{Cc}\p{Cs}]/gu;
+const FIXED_KEYS = 4;
 
 function escape(text: string): string {
   return text.replace(UNSAFE, (char) => `%${char.charCodeAt(0).toString(16).padStart(4, "0")}`);
@@ -17,6 +18,7 @@ export class ThreadKeys {
   readonly lock: string;
   /** Set once the thread has been moved in from another saver; it outlives the thread. */
   readonly moved: string;
+  private declared: readonly string[] = [];
 
   /** With `stage`, the keys under which a copy of the thread is put together before it is published. */
   constructor(prefix: string, threadId: string, stage?: string) {
@@ -27,15 +29,21 @@ export class ThreadKeys {
     this.moved = `${thread}moved`;
   }
 
+  /** About how much heap the names take. */
+  get bytes(): number {
+    return (FIXED_KEYS + this.declared.length) * (40 + this.stem.length);
+  }
+
   /**
    * The `KEYS` of a script. Streams go by number, not by their channel's name, so that one which outlives the rest of
    * its thread is still noticed, and deleted, without a scan.
    */
-  all(streams: number): string[] {
+  all(streams: number): readonly string[] {
+    if (this.declared.length === FIXED_KEYS + streams) return this.declared;
     const { stem } = this;
     const keys = [this.meta, `${stem}index`, `${stem}archive`, this.lock];
     for (let stream = 0; stream < streams; stream++) keys.push(`${stem}stream:${stream}`);
-    return keys;
+    return (this.declared = keys);
   }
 }
 

@@ -1,4 +1,4 @@
-import { type Codec, isSealed, openPiece, type Piece } from "../codec/codec.js";
+import { type Codec, isSealed, openPiece, type Piece, plainPiece } from "../codec/codec.js";
 import { pack, unpack } from "../codec/wire.js";
 import type { Catalog } from "../delta/catalog.js";
 import { nextDelta } from "../delta/chain.js";
@@ -9,37 +9,16 @@ import { Op, wholePatch } from "../delta/patch.js";
 import { anchorAt, rollUp } from "../delta/roll-up.js";
 import { locate } from "../errors.js";
 import { NO_BYTES } from "./bytes.js";
+import type { Change, ChannelValue, CheckpointChange, WritesChange } from "./change.js";
 import { type Encoded, encodeDelta, plainDelta } from "./encode-delta.js";
 import { encodeEntry, type Link, rolledUpPayload, writeLink } from "./entry.js";
 import { type Layout, LayoutDraft } from "./layout.js";
 import { encodeRecord } from "./record.js";
-import { type Cell, type CheckpointHeader, type StoredRecord, WHOLE_LINK } from "./records.js";
-import { evaluate, type Evaluated } from "./resolve.js";
+import { type Cell, type StoredRecord, WHOLE_LINK } from "./records.js";
+import { evaluate, type Evaluated, linksOf } from "./resolve.js";
 import { type Address, encodeId, encodeNamespace } from "./slot-key.js";
 import type { Stored, ThreadCache } from "./thread-cache.js";
 import { Writer } from "./writer.js";
-
-export interface ChannelValue {
-  readonly channel: string;
-  readonly node: Node;
-}
-
-/** A `put` or a `putWrites`, its values captured. */
-export type Change = Address &
-  (
-    | {
-        readonly kind: "checkpoint";
-        readonly header: CheckpointHeader;
-        readonly metadata: Node;
-        readonly values: readonly ChannelValue[];
-      }
-    | {
-        readonly kind: "writes";
-        readonly taskId: string;
-        readonly taskPath: string;
-        readonly values: readonly (ChannelValue & { readonly index: number })[];
-      }
-  );
 
 /** A stream takes 4 KB at least, so smaller values stay in their record. */
 const INLINE_BYTES = 128;
@@ -80,43 +59,28 @@ export class Plan {
     this.names = new LayoutDraft(this.base);
   }
 
-  /** Waits only for a custom serde. */
-  async add(changes: readonly Change[]): Promise<void> {
-    const { codec } = this;
-    for (const change of changes) {
-      const cells: Cell[] = [];
-      for (const value of change.values) {
-        const chosen = this.deltaOf(change, value);
-        try {
-          const encoded = codec.sealed ? await encodeDelta(codec, value.node, chosen.delta) : plainDelta(chosen.delta);
-          cells.push(this.cell(change, value, encoded, chosen));
-        } catch (error) {
-          throw locate(error, { channel: value.channel });
-        }
-      }
-      if (change.kind === "checkpoint") {
-        if (change.namespace === "")
-          this.head = cells.flatMap(({ links }) => links.map((link) => (link as Stored).value));
-        const whole = this.whole(change.metadata);
-        const { piece: metadata } = codec.sealed ? await encodeDelta(codec, change.metadata, whole) : plainDelta(whole);
-        const { parentId, callerId, v, ts, time, versions, seen, replayed } = change.header;
-        this.records.push([
-          change,
-          { kind: "checkpoint", parentId, callerId, v, ts, time, versions, seen, replayed, metadata, cells },
-        ]);
-      } else {
-        const indexed = cells.map(({ channel, links, piece }, i) => ({
-          channel,
-          links,
-          piece,
-          index: change.values[i].index,
-        }));
-        this.records.push([
-          change,
-          { kind: "writes", taskId: change.taskId, taskPath: change.taskPath, cells: indexed },
-        ]);
-      }
+  add(change: Change): void {
+    const cells = change.values.map((value) => {
+      const chosen = this.deltaOf(change, value);
+      return this.cell(change, value, plainDelta(chosen.delta), chosen);
+    });
+    if (change.kind === "writes") this.addWrites(change, cells);
+    else this.addCheckpoint(change, cells, plainPiece(wholePatch(change.metadata)));
+  }
+
+  /** As `add`, through a custom serde. */
+  async addSealed(change: Change): Promise<void> {
+    const cells: Cell[] = [];
+    for (const value of change.values) {
+      const chosen = this.deltaOf(change, value);
+      const encoded = await encodeDelta(this.codec, value.node, chosen.delta).catch((error: unknown) => {
+        throw locate(error, { channel: value.channel });
+      });
+      cells.push(this.cell(change, value, encoded, chosen));
     }
+    if (change.kind === "writes") return this.addWrites(change, cells);
+    const { piece } = await encodeDelta(this.codec, change.metadata, this.whole(change.metadata));
+    this.addCheckpoint(change, cells, piece);
   }
 
   finish(): { layout: Layout; batch: Buffer } {
@@ -143,6 +107,19 @@ export class Plan {
   /** Makes sure that nothing links to this plan's entries. */
   abandon(): void {
     for (const { stored } of this.entries) stored.gone = true;
+  }
+
+  private addCheckpoint(change: CheckpointChange, cells: readonly Cell[], metadata: Piece): void {
+    const { parentId, callerId, v, ts, time, versions, seen, replayed } = change.header;
+    const record = { kind: change.kind, parentId, callerId, v, ts, time, versions, seen, replayed, metadata, cells };
+    this.records.push([change, record]);
+    if (change.namespace === "") this.head = linksOf(cells).map((link) => (link as Stored).value);
+  }
+
+  private addWrites(change: WritesChange, cells: readonly Cell[]): void {
+    const { kind, taskId, taskPath, values } = change;
+    const indexed = cells.map(({ channel, links, piece }, i) => ({ channel, links, piece, index: values[i].index }));
+    this.records.push([change, { kind, taskId, taskPath, cells: indexed }]);
   }
 
   /** A link as it is written by the item at `position` in the batch. */

@@ -36,12 +36,12 @@ export class Store implements Surroundings {
   }
 
   /** Keeps what an operation has learnt about its thread, within the cache's bound. */
-  remember({ id, cache }: Thread): void {
+  remember({ id, keys, cache }: Thread): void {
     if (!this.caches) return;
     cache.shrinkTo(this.settings.cacheBytes / 4);
     // The LRU takes a new size only with a new value.
     this.caches.delete(id);
-    this.caches.set(id, cache, { size: cache.bytes + 2 * id.length });
+    this.caches.set(id, cache, { size: cache.bytes + keys.bytes });
   }
 
   forget(id: string): void {

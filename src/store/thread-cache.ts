@@ -2,6 +2,7 @@ import { Catalog } from "../delta/catalog.js";
 import type { Version } from "../delta/chain.js";
 import { footprintOf, type Node } from "../delta/node.js";
 import type { Patch } from "../delta/patch.js";
+import type { ThreadKeys } from "./keys.js";
 import type { Layout } from "./layout.js";
 import type { Segment } from "./segment.js";
 import type { Trail } from "./trail.js";
@@ -51,6 +52,7 @@ const NAME_BYTES = 100;
  * included, that Redis has just returned, and a write's links are checked by Redis before it writes.
  */
 export class ThreadCache {
+  keys: ThreadKeys | undefined;
   layout: Layout | undefined;
   state: ThreadState | undefined;
   values = new Map<number, Stored>();

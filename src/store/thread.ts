@@ -84,7 +84,7 @@ export class Thread {
     readonly operation: Operation,
     public cache: ThreadCache,
   ) {
-    this.keys = new ThreadKeys(store.settings.prefix, id, store.settings.stage);
+    this.keys = cache.keys ??= new ThreadKeys(store.settings.prefix, id, store.settings.stage);
     this.renews = store.settings.refreshOnRead;
   }
 

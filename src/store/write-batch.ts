@@ -1,8 +1,9 @@
 import { isError } from "../errors.js";
 import { ancestorMissing } from "./ancestry.js";
 import { randomToken } from "./bytes.js";
+import type { Change } from "./change.js";
 import type { Layout } from "./layout.js";
-import { type Change, isLarge, Plan } from "./plan.js";
+import { isLarge, Plan } from "./plan.js";
 import { readCheckpoint } from "./read-checkpoint.js";
 import { readHistory } from "./read-history.js";
 import { addressName } from "./slot-key.js";
@@ -74,13 +75,17 @@ function send(thread: Thread, plan: Plan, layout: Layout, batch: Buffer, lockTok
 
 /** Stores changes atomically, in one round trip unless Redis no longer has what this process remembers. */
 export async function writeBatch(thread: Thread, changes: readonly Change[], lockToken: string): Promise<ThreadState> {
+  const { codec } = thread.store;
   const hasLarge = changes.some((change) => change.values.some((value) => isLarge(value.node)));
   for (let refusals = 0; ;) {
     if (hasLarge && !thread.cache.primed && refusals < MAX_LINKED_ATTEMPTS) await prime(thread, changes);
-    const plan = new Plan(thread.cache, thread.store.codec);
+    const plan = new Plan(thread.cache, codec);
     let accepted = false;
     try {
-      await plan.add(changes);
+      for (const change of changes) {
+        if (codec.sealed) await plan.addSealed(change);
+        else plan.add(change);
+      }
       const { layout, batch } = plan.finish();
       const sent = send(thread, plan, layout, batch, lockToken);
       if (hasLarge) plan.catalog.catchUp(); // The next write needs it, and now there is time.

@@ -1,7 +1,7 @@
 import { sizeOf } from "../delta/node.js";
 import { isError } from "../errors.js";
 import type { Operation } from "./operation.js";
-import type { Change } from "./plan.js";
+import type { Change } from "./change.js";
 import type { Store } from "./store.js";
 import type { ThreadCache, ThreadState } from "./thread-cache.js";
 import { Thread } from "./thread.js";

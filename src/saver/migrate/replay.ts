@@ -6,7 +6,7 @@ import { storable } from "../../maintenance/migrate/storable.js";
 import { writeCalls } from "../../maintenance/migrate/write-calls.js";
 import { describe } from "../../maintenance/scan.js";
 import { stagingLost } from "../../maintenance/stage.js";
-import type { Change } from "../../store/plan.js";
+import type { Change } from "../../store/change.js";
 import { addressName } from "../../store/slot-key.js";
 import type { Store } from "../../store/store.js";
 import type { Thread } from "../../store/thread.js";
