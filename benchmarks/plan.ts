@@ -47,7 +47,7 @@ export interface Choice {
 }
 
 const QUICK_SECTIONS: Section[] = ["chat", "storage", "throughput"];
-const QUICK_SAVERS: SaverName[] = ["ours", "ours-compacted", "memory", "memory-delta", "limit"];
+const QUICK_SAVERS: SaverName[] = ["ours", "ours-compacted", "memory", "memory-delta", "limit", "pings"];
 
 export function makePlan({ full, section, saver, scale }: Choice): Plan {
   const scaled = (size: number) => Math.max(2, Math.round(size * scale));

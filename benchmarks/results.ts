@@ -25,7 +25,8 @@ export interface Results {
   delay: LatencyRow[];
   /** A PING through the delaying proxy, less one without it. */
   addedDelayMs?: number;
-  long: LatencyRow[];
+  /** The shorter thread, the longer, and the shorter again with its calls as far apart as the longer one's. */
+  long: (LatencyRow & { paced?: boolean })[];
   storage: StorageRow[];
   throughput: (Throughput & { saver: SaverName })[];
   processes: (Throughput & { saver: SaverName; processes: number })[];

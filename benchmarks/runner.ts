@@ -2,9 +2,10 @@ import { fileURLToPath } from "node:url";
 import { build } from "esbuild";
 import type { Flavor } from "../test/support/redis-server.js";
 import { type JobName, type JobOf, JobProcess, type ResultOf } from "./measure/job-process.js";
+import { Turnstile } from "./measure/turnstile.js";
 import type { Results } from "./results.js";
 import { CONTENDERS, type SaverName, type StoreName } from "./savers/contenders.js";
-import { startServer, WHY_MISSING } from "./servers.js";
+import { type Server, startServer, WHY_MISSING } from "./servers.js";
 
 const PROGRAM = fileURLToPath(new URL(".build/jobs.mjs", import.meta.url));
 const PROFILES = fileURLToPath(new URL("results/profiles", import.meta.url));
@@ -39,21 +40,24 @@ export class Runner {
     this.#options = options;
   }
 
-  /** Returns nothing when the saver was not asked for, has no server here, or failed. */
+  /**
+   * Returns nothing when the saver was not asked for, has no server here, or failed. Jobs that share a `turnstile` may be
+   * started together, and take turns.
+   */
   async run<Name extends JobName>(
     name: Name,
     saver: SaverName,
     label: string,
     describe: (url: string) => Omit<JobOf<Name>, "saver"> | Promise<Omit<JobOf<Name>, "saver">>,
+    turnstile = new Turnstile(),
   ): Promise<ResultOf<Name> | undefined> {
-    const { store } = CONTENDERS[saver];
-    if (!this.results.plan.savers.includes(saver) || this.#missing.has(store)) return undefined;
-    const server = await startServer(store, this.#options.server);
-    if (!server) {
-      this.#missing.add(store);
-      this.results.notes.push(WHY_MISSING[store]!);
-      return undefined;
-    }
+    let leave = await turnstile.enter();
+    const waitForTurn = async () => {
+      leave();
+      leave = await turnstile.enter();
+    };
+    const server = await this.#serverFor(saver);
+    if (!server) return void leave();
 
     const title = `${label}: ${saver}`;
     const profile = [
@@ -61,11 +65,10 @@ export class Runner {
       `--cpu-prof-dir=${PROFILES}`,
       `--cpu-prof-name=${title.replace(/\W+/g, "-")}.cpuprofile`,
     ];
-    const started = performance.now();
-    const child = new JobProcess(PROGRAM, this.#options.profile ? profile : []);
+    const child = new JobProcess(PROGRAM, this.#options.profile ? profile : [], waitForTurn);
     try {
       const result = await child.run(name, { saver, ...(await describe(server.url!)) } as JobOf<Name>);
-      console.error(`${((performance.now() - started) / 1000).toFixed(1).padStart(6)} s  ${title}`);
+      console.error(`${(performance.now() / 1000).toFixed(0).padStart(6)} s  ${title}`);
       return result;
     } catch (error) {
       this.failed = true;
@@ -75,6 +78,17 @@ export class Runner {
     } finally {
       await child.close();
       await server.stop?.();
+      leave();
     }
+  }
+
+  async #serverFor(saver: SaverName): Promise<Server | undefined> {
+    const { store } = CONTENDERS[saver];
+    if (!this.results.plan.savers.includes(saver) || this.#missing.has(store)) return undefined;
+    const server = await startServer(store, this.#options.server);
+    if (server) return server;
+    this.#missing.add(store);
+    this.results.notes.push(WHY_MISSING[store]!);
+    return undefined;
   }
 }

@@ -1,10 +1,11 @@
 import { availableParallelism } from "node:os";
 import { delayed, measureAddedDelay } from "./delay-proxy.js";
 import type { StorageCase } from "./measure/storage.js";
+import { Turnstile } from "./measure/turnstile.js";
 import { CONVERSATIONS, type Plan, type Section } from "./plan.js";
 import type { LatencyRow } from "./results.js";
 import type { Runner } from "./runner.js";
-import { CONTENDERS, SAVER_NAMES, type SaverName } from "./savers/contenders.js";
+import { CONTENDERS, isLimit, isPeer, SAVER_NAMES, type SaverName } from "./savers/contenders.js";
 import type { WorkloadName } from "./workloads/conversation.js";
 
 const UNCOMPACTED = SAVER_NAMES.filter((saver) => !CONTENDERS[saver].compacted);
@@ -15,47 +16,68 @@ function budgetMs({ mode, scale }: Plan, weight: number): number {
   return weight * Math.min(scale, 1) * (mode === "full" ? 1000 : 500);
 }
 
+/** Runs a job for each saver, taking turns. PostgreSQL goes on working when it is not asked to, so it comes after. */
+async function inTurns<Row>(
+  savers: SaverName[],
+  job: (saver: SaverName, turnstile: Turnstile) => Promise<Row[]>,
+): Promise<Row[]> {
+  const turnstile = new Turnstile();
+  const together = savers.filter((saver) => CONTENDERS[saver].store !== "postgres");
+  const rows = new Map(await Promise.all(together.map(async (saver) => [saver, await job(saver, turnstile)] as const)));
+  for (const saver of savers) if (!rows.has(saver)) rows.set(saver, await job(saver, turnstile));
+  return savers.flatMap((saver) => rows.get(saver)!);
+}
+
 interface Latency {
   workload: WorkloadName;
   lengths: [turns: number, weight: number][];
   via?: (url: string) => Promise<string>;
+  paceMs?: number;
+  turnstile?: Turnstile;
 }
 
 async function latency(
   runner: Runner,
   section: Section,
   saver: SaverName,
-  { workload, lengths, via }: Latency,
+  { workload, lengths, via, paceMs, turnstile }: Latency,
 ): Promise<LatencyRow[]> {
   const { plan } = runner.results;
-  const rows = await runner.run("latency", saver, section === "workloads" ? workload : section, async (url) => ({
+  const describe = async (url: string) => ({
     url: via ? await via(url) : url,
     meterUrl: url,
     workload,
     lengths: lengths.map(([turns, weight]) => ({ turns, budgetMs: budgetMs(plan, weight) })),
     warmUpMs: budgetMs(plan, 0.5),
-  }));
+    paceMs,
+  });
+  const rows = await runner.run("latency", saver, section === "workloads" ? workload : section, describe, turnstile);
   return (rows ?? []).map((row) => ({ saver, workload, ...row }));
 }
 
 async function chat(runner: Runner): Promise<void> {
   const { short, headline } = runner.results.plan.sizes;
-  for (const saver of SAVER_NAMES) {
-    const lengths: Latency["lengths"] = CONTENDERS[saver].compacted ? [] : short.map((turns) => [turns, 0.7]);
-    lengths.push([headline, saver === "ours" || saver === "limit" ? 7 : 2]);
-    runner.results.chat.push(...(await latency(runner, "chat", saver, { workload: "chat", lengths })));
-  }
+  runner.results.chat = await inTurns(SAVER_NAMES, (saver, turnstile) => {
+    const { store, channel, compacted } = CONTENDERS[saver];
+    const lengths: Latency["lengths"] = compacted ? [] : short.map((turns) => [turns, 0.7]);
+    lengths.push([
+      headline,
+      isLimit(saver) || (store === "ours" && channel === "plain") ? 25 : store === "ours" ? 6 : 0,
+    ]);
+    return latency(runner, "chat", saver, { workload: "chat", lengths, turnstile });
+  });
 }
 
 async function workloads(runner: Runner): Promise<void> {
   const { sizes } = runner.results.plan;
   for (const workload of ["agent", "subgraph", "deep-agent", "attachment"] as const) {
     const turns = workload === "attachment" ? sizes.attachment : sizes.workloads;
-    for (const saver of PLAIN) {
-      runner.results.workloads.push(
-        ...(await latency(runner, "workloads", saver, { workload, lengths: [[turns, 1]] })),
-      );
-    }
+    const rows = await inTurns(
+      PLAIN.filter((saver) => saver !== "pings"),
+      (saver, turnstile) =>
+        latency(runner, "workloads", saver, { workload, lengths: [[turns, isPeer(saver) ? 1 : 4]], turnstile }),
+    );
+    runner.results.workloads.push(...rows);
   }
 }
 
@@ -76,11 +98,13 @@ async function delay(runner: Runner): Promise<void> {
 
 async function long(runner: Runner): Promise<void> {
   const { headline, long } = runner.results.plan.sizes;
-  const lengths: Latency["lengths"] = [
-    [headline, 4],
-    [long, 4],
-  ];
-  runner.results.long.push(...(await latency(runner, "long", "ours", { workload: "chat", lengths })));
+  const short: Latency["lengths"] = [[headline, 4]];
+  const rows = await latency(runner, "long", "ours", { workload: "chat", lengths: [...short, [long, 4]] });
+  if (rows.length === 0) return;
+  // A server that has waited longer for a call spends more on it, whatever the call, as its caches have gone cold.
+  const paceMs = (rows[1]!.turn.median - rows[0]!.turn.median) / rows[0]!.roundTrips;
+  const paced = await latency(runner, "long", "ours", { workload: "chat", lengths: short, paceMs });
+  runner.results.long = [...rows, ...paced.map((row) => ({ ...row, paced: true }))];
 }
 
 function storageCases({ mode, sizes }: Plan): (StorageCase & { saver: SaverName; lengths: number[] })[] {
@@ -127,11 +151,11 @@ function load(plan: Plan, url: string, weight: number) {
 
 async function throughput(runner: Runner): Promise<void> {
   const { results } = runner;
-  for (const saver of UNCOMPACTED) {
-    const weight = saver === "ours" || saver === "limit" ? 6 : 1;
-    const rate = await runner.run("throughput", saver, "throughput", (url) => load(results.plan, url, weight));
-    if (rate) results.throughput.push({ saver, ...rate });
-  }
+  results.throughput = await inTurns(UNCOMPACTED, async (saver, turnstile) => {
+    const describe = (url: string) => load(results.plan, url, saver === "ours" || isLimit(saver) ? 16 : 3);
+    const rate = await runner.run("throughput", saver, "throughput", describe, turnstile);
+    return rate ? [{ saver, ...rate }] : [];
+  });
 }
 
 async function processes(runner: Runner): Promise<void> {

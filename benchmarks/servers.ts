@@ -29,7 +29,7 @@ async function startRedisWithModules(): Promise<Server | undefined> {
 
 /** A new private server for a store, or undefined when this machine cannot have one. */
 export async function startServer(store: StoreName, flavor?: Flavor): Promise<Server | undefined> {
-  if (store === "ours") return startRedis({ flavor });
+  if (store === "ours" || store === "pings") return startRedis({ flavor });
   if (store === "official") return startRedisWithModules();
   if (store === "postgres") return findPostgres() ? startPostgres() : undefined;
   return {};

@@ -13,13 +13,15 @@ export class JobProcess {
   readonly #waiting = new Map<number, (result: never) => void>();
   #nextId = 0;
 
-  constructor(program: string, nodeFlags: string[] = []) {
+  constructor(program: string, nodeFlags: string[] = [], waitForTurn = async () => {}) {
     // Tracing would add its own work to every turn, and send the benchmark's runs to LangSmith.
     const env = Object.fromEntries(Object.entries(process.env).filter(([name]) => !/^LANG(SMITH|CHAIN)_/.test(name)));
     const execArgv = ["--expose-gc", "--max-old-space-size=4096", ...nodeFlags];
     this.#child = fork(program, { execArgv, env, stdio: ["ignore", "ignore", "inherit", "ipc"] });
     this.#exited = once(this.#child, "exit");
-    this.#child.on("message", ({ id, result }: { id: number; result: never }) => {
+    this.#child.on("message", (message: "giving way" | { id: number; result: never }) => {
+      if (message === "giving way") return void waitForTurn().then(() => this.#child.send("go on"));
+      const { id, result } = message;
       this.#waiting.get(id)!(result);
       this.#waiting.delete(id);
     });

@@ -17,7 +17,9 @@ const JOBS = {
 };
 export type Jobs = typeof JOBS;
 
-process.on("message", ({ id, name, job }: { id: number; name: keyof Jobs; job: never }) => {
+process.on("message", (message: "go on" | { id: number; name: keyof Jobs; job: never }) => {
+  if (message === "go on") return;
+  const { id, name, job } = message;
   void JOBS[name](job).then((result) => process.send!({ id, result }));
 });
 process.on("disconnect", () => process.exit());

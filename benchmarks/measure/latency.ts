@@ -1,22 +1,27 @@
 import type { RedisDeltaSaver } from "langgraph-redis-delta";
-import { CONTENDERS, isPeer } from "../savers/contenders.js";
+import { CONTENDERS, isLimit, isPeer } from "../savers/contenders.js";
 import { FastForwardSaver } from "../savers/reference-savers.js";
 import type { Store } from "../savers/stores.js";
 import type { Conversation, WorkloadName } from "../workloads/conversation.js";
 import type { Graph } from "../workloads/workload.js";
-import { percentile, repeat, summarise, time, type Timing } from "./sampling.js";
+import { repeat, summarise, time, type Timing } from "./sampling.js";
 import { converse, openEmpty, type Target } from "./target.js";
 import { type Traffic, watchTraffic } from "./traffic.js";
+import { giveWay } from "./turnstile.js";
 
 const WARM_UP_TURNS = 3;
 const HISTORY_PAGE = 10;
 const ENOUGH_SAMPLES = 200;
+/** Each measurement is taken in this many parts, between which the other savers have their turn. */
+const PARTS = 5;
 
 export interface LatencyJob extends Target {
   workload: WorkloadName;
   /** In ascending order. Each length gets threads of its own, repeated while its budget lasts. */
   lengths: { turns: number; budgetMs: number }[];
   warmUpMs: number;
+  /** Keeps the process busy for this long before each read and checkpoint of a timed turn. */
+  paceMs?: number | undefined;
 }
 
 /** Traffic and processor time are per timed turn; bytes are for one whole thread. */
@@ -46,7 +51,12 @@ async function compactIfAsked({ job, store }: Bench, { threadId }: Conversation)
   if (CONTENDERS[job.saver].compacted) await (store.saver as RedisDeltaSaver).compact(threadId);
 }
 
-async function growThread(bench: Bench, turns: number) {
+interface Grown {
+  conversation: Conversation;
+  graph: Graph;
+}
+
+async function growThread(bench: Bench, turns: number): Promise<Grown> {
   const { job, store } = bench;
   await store.drain();
   const conversation = converse(job, job.workload);
@@ -60,27 +70,59 @@ async function growThread(bench: Bench, turns: number) {
   return { conversation, graph };
 }
 
-async function timeLateTurns(bench: Bench, turns: number) {
-  const count = timedTurns(turns);
-  const { conversation, graph } = await growThread(bench, turns - count);
+/** Makes the saver's reads and checkpoints each begin with `ms` of work, until the function returned is called. */
+function slowDown(saver: Store["saver"], ms: number): () => void {
+  const names = ["getTuple", "put"] as const;
+  for (const name of names) {
+    const method = saver[name].bind(saver) as (...args: unknown[]) => never;
+    saver[name] = (...args: unknown[]) => {
+      for (const end = performance.now() + ms; performance.now() < end;);
+      return method(...args);
+    };
+  }
+  return () => names.forEach((name) => Reflect.deleteProperty(saver, name));
+}
+
+async function timeTurns(bench: Bench, { conversation, graph }: Grown, count: number) {
+  const restore = bench.job.paceMs ? slowDown(bench.store.saver, bench.job.paceMs) : undefined;
   const cpuBefore = await bench.store.cpuMs?.();
   const before = bench.traffic();
   const times: number[] = [];
   while (times.length < count) times.push(await time(() => conversation.talk(graph)));
   const after = bench.traffic();
   const cpuMs = cpuBefore === undefined ? NaN : (await bench.store.cpuMs!()) - cpuBefore;
+  restore?.();
   const cost = {
-    roundTrips: (after.roundTrips - before.roundTrips) / count,
-    bytesSent: (after.bytesSent - before.bytesSent) / count,
-    bytesReceived: (after.bytesReceived - before.bytesReceived) / count,
-    cpuMs: cpuMs / count,
+    roundTrips: after.roundTrips - before.roundTrips,
+    bytesSent: after.bytesSent - before.bytesSent,
+    bytesReceived: after.bytesReceived - before.bytesReceived,
+    cpuMs,
   };
-  return { conversation, graph, times, cost };
+  return { times, cost };
 }
 
-async function timeReads({ job, store }: Bench, conversation: Conversation, graph: Graph, budgetMs: number) {
-  const sample = async (take: () => Promise<number>, least: number) =>
-    summarise(await repeat(take, { least, most: ENOUGH_SAMPLES, budgetMs }));
+/** Times the late turns of one thread after another, and leaves the last at its full length. */
+async function timeLateTurns(bench: Bench, turns: number, budgetMs: number) {
+  const count = timedTurns(turns);
+  const runLength = Math.ceil(count / PARTS);
+  const runs: Awaited<ReturnType<typeof timeTurns>>[] = [];
+  let thread: Grown | undefined;
+  const left = () => (thread ? turns - thread.conversation.turns : 0);
+  const run = async () => {
+    if (left() === 0) thread = await growThread(bench, turns - count);
+    runs.push(await timeTurns(bench, thread!, Math.min(runLength, left())));
+  };
+  for (let part = 0; part < PARTS; part++) {
+    await giveWay();
+    await repeat(run, { least: 1, most: Math.ceil(ENOUGH_SAMPLES / PARTS / runLength), budgetMs: budgetMs / PARTS });
+  }
+  while (left() > 0) await run();
+  return { thread: thread!, runs };
+}
+
+async function timeReads({ job, store }: Bench, { conversation, graph }: Grown, budgetMs: number) {
+  const sample = (take: () => Promise<number>, least: number) =>
+    repeat(take, { least, most: ENOUGH_SAMPLES / PARTS, budgetMs: budgetMs / PARTS });
   const readCold = async () => {
     const cold = await conversation.graphOn(store.newSaver!());
     return time(() => conversation.read(cold));
@@ -92,33 +134,38 @@ async function timeReads({ job, store }: Bench, conversation: Conversation, grap
     return page;
   };
 
-  await conversation.read(graph);
-  const warmRead = await sample(() => time(() => conversation.read(graph)), 7);
-  const coldRead = store.newSaver ? await sample(readCold, 7) : warmRead;
-  const historyPage =
-    job.saver === "limit" ? undefined : await sample(() => time(readHistory), isPeer(job.saver) ? 1 : 3);
-  return { warmRead, coldRead, historyPage };
+  const [warm, cold, history]: [number[], number[], number[]] = [[], [], []];
+  for (let part = 0; part < PARTS; part++) {
+    await giveWay();
+    await conversation.read(graph);
+    warm.push(...(await sample(() => time(() => conversation.read(graph)), 2)));
+    if (store.newSaver) cold.push(...(await sample(readCold, 2)));
+  }
+  for (let part = 0; part < (isLimit(job.saver) ? 0 : isPeer(job.saver) ? 1 : PARTS); part++) {
+    history.push(...(await sample(() => time(readHistory), 1)));
+  }
+  return {
+    warmRead: summarise(warm),
+    coldRead: summarise(store.newSaver ? cold : warm),
+    historyPage: history.length > 0 ? summarise(history) : undefined,
+  };
 }
 
 async function measureLength(bench: Bench, turns: number, budgetMs: number): Promise<LatencyResult> {
-  const most = Math.ceil(ENOUGH_SAMPLES / timedTurns(turns));
-  const threads = await repeat(() => timeLateTurns(bench, turns), { least: 1, most, budgetMs });
-  const { conversation, graph } = threads.at(-1)!;
-  const median = (name: keyof (typeof threads)[0]["cost"]) =>
-    percentile(
-      threads.map(({ cost }) => cost[name]),
-      0.5,
-    );
-  await compactIfAsked(bench, conversation);
+  const { thread, runs } = await timeLateTurns(bench, turns, budgetMs);
+  const times = runs.flatMap((run) => run.times);
+  const perTurn = (name: keyof (typeof runs)[0]["cost"]) =>
+    runs.reduce((sum, { cost }) => sum + cost[name], 0) / times.length;
+  await compactIfAsked(bench, thread.conversation);
   return {
     turns,
-    turn: summarise(threads.flatMap(({ times }) => times)),
-    roundTrips: median("roundTrips"),
-    bytesSent: median("bytesSent"),
-    bytesReceived: median("bytesReceived"),
-    redisCpuMs: bench.store.cpuMs && median("cpuMs"),
-    ...(await timeReads(bench, conversation, graph, budgetMs / 6)),
-    textBytes: conversation.prose.written,
+    turn: summarise(times),
+    roundTrips: perTurn("roundTrips"),
+    bytesSent: perTurn("bytesSent"),
+    bytesReceived: perTurn("bytesReceived"),
+    redisCpuMs: bench.store.cpuMs && perTurn("cpuMs"),
+    ...(await timeReads(bench, thread, budgetMs / 12)),
+    textBytes: thread.conversation.prose.written,
     storedBytes: await bench.store.drain(),
   };
 }

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { parse, View } from "vega";
 import { compile, type TopLevelSpec } from "vega-lite";
 import type { LatencyRow, Results } from "../results.js";
-import { CONTENDERS, type SaverName } from "../savers/contenders.js";
+import { CONTENDERS, isLimit, type SaverName } from "../savers/contenders.js";
 import { number } from "./units.js";
 
 /** One hue for each store, lighter with a declared channel; distinguishable with colour blindness. */
@@ -73,7 +73,7 @@ function growthChart(chat: LatencyRow[]) {
 }
 
 function latencyChart(rows: LatencyRow[]) {
-  const colour = (saver: SaverName) => COLOURS[saver] ?? COLOURS.ours;
+  const colour = (saver: SaverName) => COLOURS[isLimit(saver) ? "limit" : saver] ?? COLOURS.ours;
   const panel = (title: string, measure: "turn" | "warmRead" | "coldRead") => ({
     title: { text: title, frame: "group" },
     width: 170,

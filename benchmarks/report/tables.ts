@@ -1,6 +1,6 @@
 import { CONVERSATIONS } from "../plan.js";
 import type { LatencyRow, Results } from "../results.js";
-import { CONTENDERS, type SaverName } from "../savers/contenders.js";
+import { CONTENDERS, isLimit, type SaverName } from "../savers/contenders.js";
 import { WORKLOADS } from "../workloads/conversation.js";
 import { isMet, storageTitle, targetsOf } from "./targets.js";
 import { bytes, count, ms, number, times } from "./units.js";
@@ -59,7 +59,7 @@ function chatTables({ chat, plan }: Results): Table[] {
   const headline = chat.filter((row) => row.turns === plan.sizes.headline);
   const networked = headline.filter((row) => row.bytesSent > 0);
   const series = chat.filter((row) => !CONTENDERS[row.saver].compacted);
-  const stored = series.filter((row) => row.saver !== "limit");
+  const stored = series.filter((row) => !isLimit(row.saver));
   return [
     sideBySide("Chat", headline),
     table(`The cost of one turn at ${plan.sizes.headline} turns`, networked, { Saver, ...TRAFFIC_COLUMNS }),
@@ -97,7 +97,11 @@ function loadTables({ throughput, processes, delay, addedDelayMs, plan }: Result
 
 function enduranceTables({ long, worker, processMemory, plan }: Results): Table[] {
   return [
-    table("A long chat", long, { Turns, ...LATENCY_COLUMNS, ...TRAFFIC_COLUMNS }),
+    table("A long chat", long, {
+      Turns: (row) => Turns(row) + (row.paced ? `, at the pace of ${count(plan.sizes.long)}` : ""),
+      ...LATENCY_COLUMNS,
+      ...TRAFFIC_COLUMNS,
+    }),
     table("A long chat with the worker running", worker, {
       Turns,
       Stored: (row) => bytes(row.storedBytes),

@@ -101,6 +101,7 @@ function longThreadTargets({ long, worker, plan: { sizes } }: Results): Target[]
       `Redis CPU per turn, ${span}`,
       growth((row) => row.redisCpuMs),
     ),
+    atMost(1.5, `Redis CPU per turn, ${span}, at one pace`, ratio(long[1]?.redisCpuMs, long[2]?.redisCpuMs)),
     atMost(
       10,
       `Turn time, ${span}`,

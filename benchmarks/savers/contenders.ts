@@ -1,4 +1,4 @@
-export type StoreName = "ours" | "memory" | "postgres" | "official" | "limit";
+export type StoreName = "ours" | "memory" | "postgres" | "official" | "limit" | "pings";
 export type ChannelKind = "plain" | "diff" | "delta";
 
 export interface Contender {
@@ -32,12 +32,18 @@ const contenders = {
   "postgres-delta": { title: "PostgresSaver, DeltaChannel", store: "postgres", channel: "delta" },
   official: { title: "Official RedisSaver", store: "official", channel: "plain" },
   limit: { title: "The limit", store: "limit", channel: "plain" },
+  pings: { title: "The limit, with round trips", store: "pings", channel: "plain" },
 } satisfies Record<string, Contender>;
 
 export type SaverName = keyof typeof contenders;
 export const CONTENDERS: Record<SaverName, Contender> = contenders;
 export const SAVER_NAMES = Object.keys(CONTENDERS) as SaverName[];
 
+/** Whether it is a yardstick that stores nothing. */
+export function isLimit(name: SaverName): boolean {
+  return name === "limit" || name === "pings";
+}
+
 export function isPeer(name: SaverName): boolean {
-  return CONTENDERS[name].store !== "ours" && name !== "limit";
+  return CONTENDERS[name].store !== "ours" && !isLimit(name);
 }

@@ -8,6 +8,7 @@ import {
   type CheckpointTuple,
   type PendingWrite,
 } from "@langchain/langgraph-checkpoint";
+import type { Redis } from "ioredis";
 
 type Put = [config: RunnableConfig, checkpoint: Checkpoint, metadata: CheckpointMetadata, versions: ChannelVersions];
 
@@ -42,6 +43,36 @@ export class LimitSaver extends BaseCheckpointSaver {
 
   deleteThread(): Promise<void> {
     throw new Error("The limit deletes nothing.");
+  }
+}
+
+/** The limit, waiting for a PING at each read and checkpoint: the least for a saver that has Redis confirm them. */
+export class PingingSaver extends LimitSaver {
+  readonly #client: Redis;
+
+  constructor(client: Redis) {
+    super();
+    this.#client = client;
+  }
+
+  override async getTuple(config: RunnableConfig): Promise<CheckpointTuple | undefined> {
+    await this.#ping();
+    return super.getTuple(config);
+  }
+
+  override async put(...put: Put): Promise<RunnableConfig> {
+    await this.#ping();
+    return super.put(...put);
+  }
+
+  /** Under load, commands share a system call, as those of `RedisDeltaSaver` do. */
+  #ping(): Promise<unknown> {
+    const { stream, commandQueue } = this.#client;
+    if (commandQueue.length > 0 && stream.writableCorked === 0) {
+      stream.cork();
+      process.nextTick(() => stream.uncork());
+    }
+    return this.#client.ping();
   }
 }
 

@@ -4,7 +4,7 @@ import { RedisDeltaSaver } from "langgraph-redis-delta";
 import type { StoreName } from "./contenders.js";
 import { storedBytes } from "./memory-meter.js";
 import { drainRedis, redisCpuMs } from "./redis-meter.js";
-import { LimitSaver } from "./reference-savers.js";
+import { LimitSaver, PingingSaver } from "./reference-savers.js";
 
 /** A saver on its server, and the means to weigh it. Connections end with the process, which runs one job. */
 export interface Store {
@@ -94,5 +94,9 @@ export async function openStore(name: StoreName, url = "", meterUrl = url): Prom
       return inProcess(() => new MemorySaver(), storedBytes);
     case "limit":
       return inProcess(() => new LimitSaver());
+    case "pings": {
+      const client = await connect(url);
+      return inProcess(() => new PingingSaver(client));
+    }
   }
 }
