@@ -43,10 +43,14 @@ export function headOf(slots: readonly Slot[]): Head {
 
 export function covers(snapshot: PackedSegment | undefined, links: readonly Link[]): boolean {
   const held = new Set(snapshot && parseDirectory(snapshot.directory).map((row) => row.seq));
-  return held.size === links.length && links.every((link) => held.has(link.seq));
+  // It may hold an anchor for each, too.
+  return held.size <= 2 * links.length && links.every((link) => held.has(link.seq));
 }
 
-/** A segment that holds the values of `links` whole. */
+/**
+ * A segment that holds the values of `links` whole, and their anchors: a roll-up written while the compaction is under
+ * way builds on one, and every cold read would then open all the segments behind it.
+ */
 export async function takeSnapshot(thread: Thread, scan: Scan, links: readonly Link[]): Promise<PackedSegment> {
   const epoch = thread.cache.state?.epoch;
   const resolved = await fetchValues(thread, links).catch((error: unknown) => {
@@ -54,10 +58,11 @@ export async function takeSnapshot(thread: Thread, scan: Scan, links: readonly L
     throw isError(error, "DATA_DAMAGED") && thread.cache.state?.epoch !== epoch ? new Overtaken() : error;
   });
   if (!resolved) throw new Overtaken();
-  const values = links.map((link) => resolved.get(link.seq)!);
-  const entries = await refold(values, [], scan.layout, thread.store.codec);
+  const heads = links.map((link) => resolved.get(link.seq)!);
+  const values = new Map(heads.flatMap((head) => [head.anchor ?? head, head]).map((value) => [value.seq, value]));
+  const entries = await refold(values.values(), [], scan.layout, thread.store.codec);
   // The chain is still there behind the snapshot, and writers must go on counting it to know when to end it.
-  for (const entry of entries) entry.weight = resolved.get(entry.seq)!.weight;
+  for (const entry of entries) entry.weight = values.get(entry.seq)!.weight;
   return packSegment(
     entries,
     [],

@@ -1,6 +1,6 @@
 import { spawnSync } from "node:child_process";
 import { JsonPlusSerializer } from "@langchain/langgraph-checkpoint";
-import { describe, expect, it } from "vitest";
+import { describe, expect, it, vi } from "vitest";
 import { encryptingSerde } from "../support/encrypting-serde.js";
 import { serverCost } from "../support/inspect-redis.js";
 import { putLine, putValues, readValues, threadConfig } from "../support/scripted-thread.js";
@@ -43,6 +43,25 @@ describe("a chain that is rolled up", () => {
     const configs = await putLine(writer, config, 300, growing(all));
     await store.saver().compact("t");
     await putLine(writer, configs.at(-1), 120, (step) => growing(all)(300 + step));
+    const { output } = await serverCost(store.redis.client, () => readValues(store.saver(), config));
+    const { snapshotBytes, streamBytes } = await store.saver().stats("t");
+    expect(output).toBeLessThan(snapshotBytes + streamBytes + 5000);
+  });
+
+  it("keeps cold reads off the segments when the roll-up is written during a compaction", async () => {
+    const writer = store.saver();
+    const configs = await putLine(writer, config, 250, growing(all));
+    const compactor = store.saver();
+    const { connection } = compactor["store"];
+    const run = connection.run.bind(connection);
+    let meanwhile;
+    vi.spyOn(connection, "run").mockImplementation(async (operation, call) => {
+      if (call.script === "compact-commit")
+        await (meanwhile ??= putLine(writer, configs.at(-1), 60, (step) => growing(all)(250 + step)));
+      return run(operation, call);
+    });
+    await compactor.compact("t");
+    expect(await readValues(store.saver(), config)).toEqual(growing(all)(309));
     const { output } = await serverCost(store.redis.client, () => readValues(store.saver(), config));
     const { snapshotBytes, streamBytes } = await store.saver().stats("t");
     expect(output).toBeLessThan(snapshotBytes + streamBytes + 5000);
