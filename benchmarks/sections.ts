@@ -59,7 +59,9 @@ async function chat(runner: Runner): Promise<void> {
   const { short, headline } = runner.results.plan.sizes;
   runner.results.chat = await inTurns(SAVER_NAMES, (saver, turnstile) => {
     const { store, channel, compacted } = CONTENDERS[saver];
-    const lengths: Latency["lengths"] = compacted ? [] : short.map((turns, i) => [turns, i === 0 && (saver === "ours" || saver === "memory") ? 10 : 0.7]);
+    const lengths: Latency["lengths"] = compacted
+      ? []
+      : short.map((turns, i) => [turns, i === 0 && (saver === "ours" || saver === "memory") ? 10 : 0.7]);
     lengths.push([
       headline,
       isLimit(saver) || (store === "ours" && channel === "plain") ? 25 : store === "ours" ? 6 : 0,
