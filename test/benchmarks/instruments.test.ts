@@ -51,12 +51,13 @@ describe("on a server", () => {
     await server?.stop();
   });
 
+  // The server may resize a connection's buffer between the two readings of one weighing, so these weigh again.
+  const emptyWeight = async () => Math.abs(await drainRedis(client));
+
   it("weighs the keys and not the server", async () => {
-    expect(Math.abs(await drainRedis(client))).toBeLessThan(2000);
-    await client.set("key", "x".repeat(100_000));
-    const bytes = await drainRedis(client);
-    expect(bytes).toBeGreaterThan(100_000);
-    expect(bytes).toBeLessThan(130_000);
+    await expect.poll(emptyWeight).toBeLessThan(2000);
+    const weight = () => client.set("key", "x".repeat(100_000)).then(() => drainRedis(client));
+    await expect.poll(weight).toSatisfy((bytes) => bytes > 100_000 && bytes < 130_000);
   });
 
   it("weighs the same after the server has shrunk an idle connection's reply buffer", async () => {
