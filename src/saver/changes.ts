@@ -9,7 +9,7 @@ import {
 import type { Captures } from "../codec/codec.js";
 import { setOwn } from "../codec/set-own.js";
 import { Branch, Kind, type Node, same } from "../delta/node.js";
-import { DiffHandle, isChain } from "../delta/write-log.js";
+import { handleFor, isChain } from "../delta/write-log.js";
 import { locate, RedisDeltaError } from "../errors.js";
 import type { Change } from "../store/change.js";
 import type { CheckpointHeader, Versions } from "../store/records.js";
@@ -61,7 +61,7 @@ export class ChangeCapture {
     const values = Object.entries(checkpoint.channel_values ?? {})
       .filter(([channel]) => !isUnwritten(channel))
       .map(([channel, value]) => {
-        const stored = isCopy && isChain(value) ? new DiffHandle(undefined, { kind: "loaded", chain: value }) : value;
+        const stored = isCopy && isChain(value) ? handleFor(value) : value;
         return { channel, node: this.value(channel, stored) };
       });
     return { kind: "checkpoint", namespace, id, header, metadata: this.captures.value(metadata), values };

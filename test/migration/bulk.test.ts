@@ -7,7 +7,8 @@ import { PORT } from "../../src/saver/migrate/sides.js";
 import { approvalsGraph, chat, readChat, transcript } from "../integration/graphs.js";
 import { useStore } from "../integration/use-store.js";
 import { putLine, threadConfig } from "../support/scripted-thread.js";
-import { hasPostgres, holdReads, OTHER_SAVERS, tuplesOf, useOtherSavers } from "./use-savers.js";
+import { hasPostgres } from "../support/use-postgres.js";
+import { holdReads, OTHER_SAVERS, tuplesOf, useOtherSavers } from "./use-savers.js";
 
 const store = useStore();
 const other = useOtherSavers();

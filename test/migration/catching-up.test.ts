@@ -4,7 +4,8 @@ import { migrate } from "../../src/index.js";
 import { chat, readChat, transcript } from "../integration/graphs.js";
 import { useStore } from "../integration/use-store.js";
 import { putLine, putValues, readValues, threadConfig } from "../support/scripted-thread.js";
-import { hasPostgres, OTHER_SAVERS, tuplesOf, useOtherSavers } from "./use-savers.js";
+import { hasPostgres } from "../support/use-postgres.js";
+import { OTHER_SAVERS, tuplesOf, useOtherSavers } from "./use-savers.js";
 
 const store = useStore();
 const other = useOtherSavers();

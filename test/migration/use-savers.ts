@@ -1,38 +1,15 @@
 import { MemorySaver } from "@langchain/langgraph-checkpoint";
-import { PostgresSaver } from "@langchain/langgraph-checkpoint-postgres";
-import { afterAll, beforeAll } from "vitest";
 import { collect } from "../support/collect.js";
 import { comparableTuple } from "../support/comparable.js";
-import { findPostgres, startPostgres } from "../support/postgres-server.js";
 import { threadConfig } from "../support/scripted-thread.js";
-
-// In CI a missing server fails in `beforeAll`.
-export const hasPostgres = findPostgres() !== undefined || process.env.CI === "true";
-if (!hasPostgres) console.warn("PostgreSQL is not installed, so the moves to and from PostgresSaver are skipped.");
+import { hasPostgres, usePostgres } from "../support/use-postgres.js";
 
 export const OTHER_SAVERS = hasPostgres ? ["MemorySaver", "PostgresSaver"] : ["MemorySaver"];
 
 /** One PostgreSQL for the file. The result makes an empty saver of the kind named. */
 export function useOtherSavers() {
-  let server, shared;
-  let schemas = 0;
-  beforeAll(async () => {
-    if (!hasPostgres) return;
-    server = await startPostgres();
-    shared = PostgresSaver.fromConnString(server.url);
-  });
-  afterAll(async () => {
-    // A connection that is still closing hears of the shutdown.
-    shared?.pool.on("error", () => {});
-    await shared?.end();
-    await server?.stop();
-  });
-  return async (kind: string, Postgres = PostgresSaver) => {
-    if (kind === "MemorySaver") return new MemorySaver();
-    const saver = new Postgres(shared.pool, undefined, { schema: `s${schemas++}` });
-    await saver.setup();
-    return saver;
-  };
+  const postgres = usePostgres();
+  return async (kind: string, Postgres?) => (kind === "MemorySaver" ? new MemorySaver() : postgres.saver(Postgres));
 }
 
 /** Every checkpoint of a thread, oldest first, whatever order the saver lists them in. */

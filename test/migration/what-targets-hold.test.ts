@@ -9,7 +9,8 @@ import { collect } from "../support/collect.js";
 import { encryptingSerde } from "../support/encrypting-serde.js";
 import { putLine, putValues, readValues, threadConfig } from "../support/scripted-thread.js";
 import { textOf } from "../support/seeded-random.js";
-import { hasPostgres, OTHER_SAVERS, tuplesOf, useOtherSavers } from "./use-savers.js";
+import { hasPostgres } from "../support/use-postgres.js";
+import { OTHER_SAVERS, tuplesOf, useOtherSavers } from "./use-savers.js";
 
 const store = useStore();
 const other = useOtherSavers();

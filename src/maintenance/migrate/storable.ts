@@ -1,11 +1,11 @@
 import type { Checkpoint } from "@langchain/langgraph-checkpoint";
-import { DiffHandle, isChain } from "../../delta/write-log.js";
+import { handleFor, isChain } from "../../delta/write-log.js";
 
 /** `put` takes a bare chain for a mistake, since a plain reducer would hand it one. */
 export function storable(checkpoint: Checkpoint): Checkpoint {
   const values = Object.entries(checkpoint.channel_values).map(([channel, value]) => [
     channel,
-    isChain(value) ? new DiffHandle(undefined, { kind: "loaded", chain: value }) : value,
+    isChain(value) ? handleFor(value) : value,
   ]);
   return { ...checkpoint, channel_values: Object.fromEntries(values) };
 }
