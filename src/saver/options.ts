@@ -8,6 +8,11 @@ const MIB = 1024 * 1024;
 const MAX_DELAY_MS = 2 ** 31 - 1;
 const MINUTES_IN_100_YEARS = 100 * 365 * 24 * 60;
 
+/** `z.strictObject`, typed so that each option's comment reaches the built declarations, and with them users' editors. */
+export function optionsObject<Shape extends z.ZodRawShape>(shape: Shape): z.ZodObject<Shape, z.core.$strict> {
+  return z.strictObject(shape);
+}
+
 /** An object that is checked for its methods and passed on as it is. */
 export function withMethods<Type>(...methods: string[]): z.ZodType<Type, Type> {
   const has = (value: unknown): boolean =>
@@ -19,7 +24,7 @@ export const anySaver = withMethods<BaseCheckpointSaver<string | number>>("getTu
 export const minutes = z.number().positive().max(MINUTES_IN_100_YEARS);
 const delayMs = z.number().int().max(MAX_DELAY_MS);
 
-export const saverOptions = z.strictObject({
+export const saverOptions = optionsObject({
   /** Every key starts with it. */
   prefix: z
     .string()
@@ -34,56 +39,59 @@ export const saverOptions = z.strictObject({
   serde: withMethods<SerializerProtocol>("dumpsTyped", "loadsTyped").optional(),
   /** What the process keeps of the threads it has used, so that it moves only what is new. */
   cache: z
-    .union([z.boolean(), z.strictObject({ maxBytes: z.number().int().positive().optional() })])
+    .union([z.boolean(), optionsObject({ maxBytes: z.number().int().positive().optional() })])
     .default(true)
     .transform((cache) => {
       if (cache === false) return { maxBytes: 0 };
       return { maxBytes: (cache === true ? undefined : cache.maxBytes) ?? 128 * MIB };
     }),
-  limits: z
-    .strictObject({
-      /** Of one channel's value or one write, counting a character as a byte. Three times the most fits in one reply. */
-      maxValueBytes: z
-        .number()
-        .int()
-        .positive()
-        .max(160 * MIB)
-        .default(128 * MIB),
-      /** How deeply objects may nest. */
-      maxDepth: z.number().int().min(4).max(1000).default(256),
-      /** Of a thread, checkpoint or task id, a namespace, a task path or a channel name, in characters. */
-      maxIdLength: z.number().int().min(36).default(8192),
-    })
-    .prefault({}),
+  /** A call past one of these is refused before anything is written. */
+  limits: optionsObject({
+    /** Of one channel's value or one write, counting a character as a byte. Three times the most fits in one reply. */
+    maxValueBytes: z
+      .number()
+      .int()
+      .positive()
+      .max(160 * MIB)
+      .default(128 * MIB),
+    /** How deeply objects may nest. */
+    maxDepth: z.number().int().min(4).max(1000).default(256),
+    /** Of a thread, checkpoint or task id, a namespace, a task path or a channel name, in characters. */
+    maxIdLength: z.number().int().min(36).default(8192),
+  }).prefault({}),
   /** How long a call may take, retries included. */
   timeoutMs: delayMs.positive().default(10_000),
   /** A write is acknowledged only once this many replicas hold it. */
   minReplicas: z.number().int().nonnegative().default(0),
   /** Queues a thread for compaction each time it has gained `after` checkpoints. */
-  compaction: z
-    .strictObject({
-      queue: withMethods<{ enqueue(threadId: string): Promise<unknown> }>("enqueue"),
-      after: z.number().int().positive().default(200),
-    })
-    .optional(),
+  compaction: optionsObject({
+    queue: withMethods<{ enqueue(threadId: string): Promise<unknown> }>("enqueue"),
+    after: z.number().int().positive().default(200),
+  }).optional(),
   /** The saver that held the threads until now. Each is moved in, whole, the first time it is used. */
   migrateFrom: anySaver.optional(),
 });
 
-export const connectionOptions = z.strictObject({
+export const connectionOptions = optionsObject({
   /** The URL names one or more nodes of a Cluster. */
   cluster: z.boolean().optional(),
   /** The URL names one or more Sentinels; its user and password are those of the primary. */
-  sentinel: z
-    .strictObject({ name: z.string().min(1), username: z.string().optional(), password: z.string().optional() })
-    .optional(),
+  sentinel: optionsObject({
+    name: z.string().min(1),
+    username: z.string().optional(),
+    password: z.string().optional(),
+  }).optional(),
   /** Options of `tls.connect`, such as a private `ca`. Giving any turns TLS on. */
   tls: z.custom<TlsOptions>((value) => typeof value === "object" && value !== null, "expected an object").optional(),
 });
 
-export const urlOptions = saverOptions.extend({ connection: connectionOptions.optional() });
+export const urlOptions = optionsObject({
+  ...saverOptions.shape,
+  /** How to reach the servers that the URL names: Cluster, Sentinel, TLS. */
+  connection: connectionOptions.optional(),
+});
 
-export const lockOptions = z.strictObject({
+export const lockOptions = optionsObject({
   /** How long to wait for another holder. */
   waitMs: delayMs.nonnegative().default(30_000),
   /** How long a crashed holder keeps the lock. A live one renews it. */
@@ -92,24 +100,23 @@ export const lockOptions = z.strictObject({
 
 const signal = z.instanceof(AbortSignal).optional();
 
-export const compactOptions = z.strictObject({
+export const compactOptions = optionsObject({
   /** Stops the work between two steps. What is done by then stays done. */
   signal,
 });
 
-export const pruneOptions = z
-  .strictObject({
-    /** Keep this many of the newest checkpoints. */
-    keepLast: z.number().int().positive().optional(),
-    /** Remove only checkpoints made before this date, or more than this many minutes ago. */
-    olderThan: z.union([z.date(), z.number().nonnegative()]).optional(),
-    /** Report what would go, and change nothing. */
-    dryRun: z.boolean().default(false),
-    signal,
-  })
-  .refine(({ keepLast, olderThan }) => (keepLast ?? olderThan) !== undefined, "give keepLast, olderThan or both");
+export const pruneOptions = optionsObject({
+  /** Keep this many of the newest checkpoints. */
+  keepLast: z.number().int().positive().optional(),
+  /** Remove only checkpoints made before this date, or more than this many minutes ago. */
+  olderThan: z.union([z.date(), z.number().nonnegative()]).optional(),
+  /** Report what would go, and change nothing. */
+  dryRun: z.boolean().default(false),
+  /** Stops the work before it commits. */
+  signal,
+}).refine(({ keepLast, olderThan }) => (keepLast ?? olderThan) !== undefined, "give keepLast, olderThan or both");
 
-export const copyOptions = z.strictObject({
+export const copyOptions = optionsObject({
   /** Replace the target if it exists. */
   overwrite: z.boolean().default(false),
 });

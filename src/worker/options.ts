@@ -1,7 +1,7 @@
 import { defaultRepeatStrategy } from "bullmq";
 import type { Cluster, Redis } from "ioredis";
 import { z } from "zod";
-import { connectionOptions, minutes, saverOptions, toMs, withMethods } from "../saver/options.js";
+import { connectionOptions, minutes, optionsObject, saverOptions, toMs, withMethods } from "../saver/options.js";
 import { duration } from "./duration.js";
 
 type LogMethod = (fields: object, message: string) => void;
@@ -48,63 +48,58 @@ function everRuns(pattern: string): boolean {
   }
 }
 
-const retention = z
-  .strictObject({
-    /** The newest checkpoints to keep of each thread, whatever their age. */
-    keepLast: count.optional(),
-    /** Checkpoints go once they are this old: text such as `"30d"`, or minutes as for `prune`. */
-    olderThan: z
-      .union(
-        [duration.pipe(z.number().positive()), minutes.transform(toMs)],
-        'expected a number and a unit, such as "30d", or minutes',
-      )
-      .optional(),
-  })
+const retention = optionsObject({
+  /** The newest checkpoints to keep of each thread, whatever their age. */
+  keepLast: count.optional(),
+  /** Checkpoints go once they are this old: text such as `"30d"`, or minutes as for `prune`. */
+  olderThan: z
+    .union(
+      [duration.pipe(z.number().positive()), minutes.transform(toMs)],
+      'expected a number and a unit, such as "30d", or minutes',
+    )
+    .optional(),
+})
   .refine(({ keepLast, olderThan }) => (keepLast ?? olderThan) !== undefined, "give keepLast, olderThan or both")
   .transform(({ keepLast, olderThan }) => ({ keepLast, olderThanMs: olderThan }));
 
 const { prefix, timeoutMs, serde, limits } = saverOptions.shape;
 
-export const compactionQueueOptions = z.strictObject({ ...server, prefix, timeoutMs }).check(namesOneServer);
+export const compactionQueueOptions = optionsObject({ ...server, prefix, timeoutMs }).check(namesOneServer);
 
-export const compactionWorkerOptions = z
-  .strictObject({
-    ...server,
-    prefix,
-    timeoutMs,
-    serde,
-    limits,
-    /** The Redis that holds the queue, if not the one that holds the threads. */
-    queue: z.strictObject(server).check(namesOneServer).optional(),
-    /** Sweeps at this interval, such as `"5m"`, starting now. */
-    every: duration.pipe(z.number().min(1000, "must be at least 1s")).optional(),
-    /** Sweeps at the times that this cron pattern gives. */
-    cron: z
-      .string()
-      .trim()
-      .refine(everRuns, 'expected a cron pattern that comes round, such as "0 3 * * *"')
-      .optional(),
-    /** The time zone of `cron`. */
-    timezone: z.string().refine(isTimeZone, 'expected a time zone, such as "Europe/Paris"').default("UTC"),
-    /** A sweep queues a thread that has this many uncompacted checkpoints, busy or not. */
-    after: count.default(200),
-    /** A sweep queues a thread that has anything left to do once it has not been written for this long. */
-    idle: duration.prefault("10m"),
-    /** Prunes each thread before compacting it. Without it, no history is ever removed. */
-    retention: retention.optional(),
-    /** How many jobs this worker runs at once. */
-    concurrency: count.max(1000).default(2),
-    /** How often a job is tried in all, when it fails for a reason that may pass. The pauses double from a second. */
-    attempts: count.default(5),
-    /** How long a dead worker keeps its jobs and its schedule. A live one renews them. */
-    leaseMs: count.min(500).max(HOUR_MS).default(30_000),
-    /** A pino logger, or one like it. By default warnings and errors go to standard output, as JSON. */
-    logger: withMethods<WorkerLogger>("debug", "info", "warn", "error").optional(),
-    /** Serves `/health` and `/metrics`, without authentication. Port 0 picks a free one. */
-    http: z
-      .strictObject({ port: z.number().int().min(0).max(65_535), host: z.string().min(1).default("127.0.0.1") })
-      .optional(),
-  })
+export const compactionWorkerOptions = optionsObject({
+  ...server,
+  prefix,
+  timeoutMs,
+  serde,
+  limits,
+  /** The Redis that holds the queue, if not the one that holds the threads. */
+  queue: optionsObject(server).check(namesOneServer).optional(),
+  /** Sweeps at this interval, such as `"5m"`, starting now. */
+  every: duration.pipe(z.number().min(1000, "must be at least 1s")).optional(),
+  /** Sweeps at the times that this cron pattern gives. */
+  cron: z.string().trim().refine(everRuns, 'expected a cron pattern that comes round, such as "0 3 * * *"').optional(),
+  /** The time zone of `cron`. */
+  timezone: z.string().refine(isTimeZone, 'expected a time zone, such as "Europe/Paris"').default("UTC"),
+  /** A sweep queues a thread that has this many uncompacted checkpoints, busy or not. */
+  after: count.default(200),
+  /** A sweep queues a thread that has anything left to do once it has not been written for this long. */
+  idle: duration.prefault("10m"),
+  /** Prunes each thread before compacting it. Without it, no history is ever removed. */
+  retention: retention.optional(),
+  /** How many jobs this worker runs at once. */
+  concurrency: count.max(1000).default(2),
+  /** How often a job is tried in all, when it fails for a reason that may pass. The pauses double from a second. */
+  attempts: count.default(5),
+  /** How long a dead worker keeps its jobs and its schedule. A live one renews them. */
+  leaseMs: count.min(500).max(HOUR_MS).default(30_000),
+  /** A pino logger, or one like it. By default warnings and errors go to standard output, as JSON. */
+  logger: withMethods<WorkerLogger>("debug", "info", "warn", "error").optional(),
+  /** Serves `/health` and `/metrics`, without authentication. Port 0 picks a free one. */
+  http: optionsObject({
+    port: z.number().int().min(0).max(65_535),
+    host: z.string().min(1).default("127.0.0.1"),
+  }).optional(),
+})
   .check(namesOneServer)
   .refine(({ every, cron }) => every === undefined || cron === undefined, "give either every or cron, not both");
 

@@ -102,6 +102,12 @@ describe("the tarball", () => {
     expect(await run(app, tool("tsc"), ...flags, "types.mts", "types.cts")).toBe("");
   });
 
+  it("keeps the options' comments in its declarations", () => {
+    const declarations = (file) => readFileSync(join(app, "node_modules/langgraph-redis-delta/dist/esm", file), "utf8");
+    expect(declarations("saver/options.d.ts")).toMatch(/\*\/\s+defaultTTL:/);
+    expect(declarations("worker/options.d.ts")).toMatch(/\*\/\s+every:/);
+  });
+
   it("passes publint", async () => {
     expect(await run(scratch, tool("publint"), "run", tarball, "--strict", "--level", "warning")).toContain("All good");
   });

@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { optionsObject } from "../options.js";
 
 export interface MigrateResult {
   /** The threads that were copied or brought up to date. */
@@ -21,7 +22,7 @@ export interface MigrateProgress extends MigrateResult {
 const callback = <Callback>(): z.ZodType<Callback, Callback> =>
   z.custom<Callback>((value) => typeof value === "function", "expected a function");
 
-export const migrateOptions = z.strictObject({
+export const migrateOptions = optionsObject({
   /** The threads to move; by default all of the source's. One that it does not have is an error. */
   threadIds: z
     .array(z.union([z.string().min(1), z.number()]))
