@@ -44,13 +44,13 @@ export function quote(text: string): string {
   );
 }
 
-/** Every error this package throws. */
+/** Every error of this package's own. Match on its `code`. */
 export class RedisDeltaError extends Error {
   override readonly name = "RedisDeltaError";
   readonly code: ErrorCode;
   readonly threadId: string | undefined;
   readonly channel: string | undefined;
-  /** The message without the thread and channel. */
+  /** @internal The message without the thread and channel. */
   readonly reason: string;
 
   constructor(code: ErrorCode, reason: string, { threadId, channel, cause }: ErrorDetails = {}) {

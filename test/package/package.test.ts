@@ -8,6 +8,15 @@ import { copyCheckout, installApp, ROOT, run } from "./consumer.js";
 
 const HEALTHY_THREAD = { texts: ["Hi.", "Hello."], ownConstructors: [true, true] };
 const HEALTHY = { worker: "function", plain: HEALTHY_THREAD, diff: HEALTHY_THREAD };
+// A name that has been released stays for good, so adding one here is a promise.
+const EXPORTS = {
+  "index.d.ts": `ChannelReport ChannelStats CompactOptions CompactResult CopyOptions DiffChainValue DiffChannel
+    DiffChannelOptions ErrorCode FromUrlOptions LockOptions MigrateOptions MigrateProgress MigrateResult OperationEvent
+    PruneOptions PruneResult RedisDeltaError RedisDeltaSaver RedisDeltaSaverOptions ThreadStats ThreadSummary VerifyResult
+    checkChannels flattenDiffChannels migrate stampMessageIds withDiffChains`,
+  "worker/index.d.ts": `CompactionQueue CompactionQueueOptions CompactionWorker CompactionWorkerOptions WorkerLogger
+    createCompactionQueue createCompactionWorker`,
+};
 const { version } = JSON.parse(readFileSync(join(ROOT, "package.json"), "utf8"));
 
 // Node before 20.19 cannot require() an ES module, and neither may the CommonJS build or anything it loads.
@@ -38,6 +47,8 @@ describe("the tarball", () => {
     app = join(scratch, "from-tarball");
     await installApp(app, tarball);
   });
+
+  const declarations = (file) => readFileSync(join(app, "node_modules/langgraph-redis-delta/dist/esm", file), "utf8");
 
   it("holds the build, the licence and nothing of the workshop", () => {
     const files = readdirSync(join(app, "node_modules/langgraph-redis-delta"));
@@ -91,19 +102,29 @@ describe("the tarball", () => {
     const source = `
       import { MessagesAnnotation, StateGraph } from "@langchain/langgraph";
       import { RedisDeltaSaver } from "langgraph-redis-delta";
+      import type { CompactionWorkerOptions } from "langgraph-redis-delta/worker";
       export { createCompactionWorker } from "langgraph-redis-delta/worker";
+      // A library's own declarations must be able to name what these infer.
+      export const channelsOf = async (saver: RedisDeltaSaver) => (await saver.stats("t")).channels;
+      export const copyOf = (options: CompactionWorkerOptions) => ({ ...options });
       export async function main(url: string): Promise<void> {
         new StateGraph(MessagesAnnotation).compile({ checkpointer: await RedisDeltaSaver.fromUrl(url) });
         // @ts-expect-error
         await RedisDeltaSaver.fromUrl(url, { defaultTTL: "soon" });
       }`;
     for (const file of ["types.mts", "types.cts"]) writeFileSync(join(app, file), source);
-    const flags = ["--noEmit", "--strict", "--skipLibCheck", "--module", "nodenext"];
+    const flags = ["--noEmit", "--declaration", "--strict", "--skipLibCheck", "--module", "nodenext"];
     expect(await run(app, tool("tsc"), ...flags, "types.mts", "types.cts")).toBe("");
   });
 
+  it.each(Object.entries(EXPORTS))("exports the public names from %s, and no others", (file, expected) => {
+    const names = declarations(file)
+      .replace(/from ".*"|\b(export|type)\b/g, "")
+      .match(/[\w*]+/g)!;
+    expect(names.toSorted()).toEqual(expected.split(/\s+/));
+  });
+
   it("keeps the options' comments in its declarations", () => {
-    const declarations = (file) => readFileSync(join(app, "node_modules/langgraph-redis-delta/dist/esm", file), "utf8");
     expect(declarations("saver/options.d.ts")).toMatch(/\*\/\s+defaultTTL:/);
     expect(declarations("worker/options.d.ts")).toMatch(/\*\/\s+every:/);
   });
