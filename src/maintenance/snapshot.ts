@@ -53,6 +53,8 @@ export function covers(snapshot: PackedSegment | undefined, links: readonly Link
  */
 export async function takeSnapshot(thread: Thread, scan: Scan, links: readonly Link[]): Promise<PackedSegment> {
   const epoch = thread.cache.state?.epoch;
+  // An earlier attempt may have left an anchor that has been pruned since, and writers would find it here and link to it.
+  thread.cache.forget();
   const resolved = await fetchValues(thread, links).catch((error: unknown) => {
     // Only a prune takes away what a head that has been overtaken was built from.
     throw isError(error, "DATA_DAMAGED") && thread.cache.state?.epoch !== epoch ? new Overtaken() : error;

@@ -13,6 +13,19 @@ const config = threadConfig();
 const notes = (count, length = 200) => Array.from({ length: count }, (_, n) => textOf(n, length));
 const growing = (all) => (step) => ({ notes: all.slice(0, step + 1) });
 
+/** Compacts, and runs `meanwhile` just before the first commit. */
+async function compactAround(meanwhile) {
+  const compactor = store.saver();
+  const { connection } = compactor["store"];
+  const run = connection.run.bind(connection);
+  let running;
+  vi.spyOn(connection, "run").mockImplementation(async (operation, call) => {
+    if (call.script === "compact-commit") await (running ??= meanwhile());
+    return run(operation, call);
+  });
+  await compactor.compact("t");
+}
+
 describe("a chain that is rolled up", () => {
   const all = notes(420);
 
@@ -51,20 +64,22 @@ describe("a chain that is rolled up", () => {
   it("keeps cold reads off the segments when the roll-up is written during a compaction", async () => {
     const writer = store.saver();
     const configs = await putLine(writer, config, 250, growing(all));
-    const compactor = store.saver();
-    const { connection } = compactor["store"];
-    const run = connection.run.bind(connection);
-    let meanwhile;
-    vi.spyOn(connection, "run").mockImplementation(async (operation, call) => {
-      if (call.script === "compact-commit")
-        await (meanwhile ??= putLine(writer, configs.at(-1), 60, (step) => growing(all)(250 + step)));
-      return run(operation, call);
-    });
-    await compactor.compact("t");
+    await compactAround(() => putLine(writer, configs.at(-1), 60, (step) => growing(all)(250 + step)));
     expect(await readValues(store.saver(), config)).toEqual(growing(all)(309));
     const { output } = await serverCost(store.redis.client, () => readValues(store.saver(), config));
     const { snapshotBytes, streamBytes } = await store.saver().stats("t");
     expect(output).toBeLessThan(snapshotBytes + streamBytes + 5000);
+  });
+
+  it("lets nothing build on an anchor that a prune removed during a compaction", async () => {
+    const writer = store.saver();
+    const configs = await putLine(writer, config, 30, growing(all));
+    await compactAround(() => store.saver().prune("t", { keepLast: 12 }));
+    const backToTheAnchor = await putValues(writer, configs.at(-1), growing(all)(0));
+    await putLine(writer, backToTheAnchor, 5, growing(all.slice(100)));
+    await store.saver().compact("t");
+    expect(await readValues(store.saver(), backToTheAnchor)).toEqual(growing(all)(0));
+    expect(await store.saver().verify("t")).toMatchObject({ ok: true });
   });
 });
 
