@@ -3,7 +3,7 @@ export { DiffChannel, type DiffChannelOptions } from "./channels/diff-channel.js
 export { flattenDiffChannels } from "./channels/flatten-diff-channels.js";
 export { stampMessageIds } from "./channels/messages.js";
 export { withDiffChains } from "./channels/with-diff-chains.js";
-export type { DiffChainValue } from "./delta/write-log.js";
+export type { DiffChainValue, DiffDelta } from "./delta/write-log.js";
 export { type ErrorCode, RedisDeltaError } from "./errors.js";
 export type { CompactResult } from "./maintenance/compact.js";
 export type { PruneResult } from "./maintenance/prune.js";

@@ -1,5 +1,5 @@
 import { channel } from "node:diagnostics_channel";
-import { isError, locate } from "../errors.js";
+import { type ErrorCode, isError, locate } from "../errors.js";
 
 /** What each operation publishes on the diagnostics channel `langgraph-redis-delta:operation` when it ends. */
 export interface OperationEvent {
@@ -14,7 +14,7 @@ export interface OperationEvent {
   /** Whether the process held the thread already. */
   cache: "hit" | "miss" | "off";
   /** The error's code, if it failed. */
-  error?: string;
+  error?: ErrorCode | "UNKNOWN";
 }
 
 const events = channel("langgraph-redis-delta:operation");
@@ -81,7 +81,7 @@ export class Operation {
     return locate(error, { threadId: this.threadId });
   }
 
-  private report(failure?: { error: string }): void {
+  private report(failure?: Pick<OperationEvent, "error">): void {
     if (!events.hasSubscribers) return;
     const { name: operation, threadId, roundTrips, bytesSent, bytesReceived, cache } = this;
     const durationMs = performance.now() - this.started;

@@ -126,8 +126,9 @@ export async function createCompactionWorker(options: CompactionWorkerOptions): 
   };
   try {
     const port = await start(settings, reporter, (step) => steps.push(step));
-    const { prefix, concurrency, cron, retention } = settings;
-    reporter.log.info({ prefix, concurrency, every: options.every, cron, retention, port }, "worker started");
+    const { prefix, concurrency, cron } = settings;
+    const { every, retention } = options;
+    reporter.log.info({ prefix, concurrency, every, cron, retention, port }, "worker started");
     let closed: Promise<void> | undefined;
     return { port, close: () => (closed ??= shutDown().then(() => reporter.log.info({}, "worker stopped"))) };
   } catch (error) {

@@ -11,9 +11,9 @@ const HEALTHY = { worker: "function", plain: HEALTHY_THREAD, diff: HEALTHY_THREA
 // A name that has been released stays for good, so adding one here is a promise.
 const EXPORTS = {
   "index.d.ts": `ChannelReport ChannelStats CompactOptions CompactResult CopyOptions DiffChainValue DiffChannel
-    DiffChannelOptions ErrorCode FromUrlOptions LockOptions MigrateOptions MigrateProgress MigrateResult OperationEvent
-    PruneOptions PruneResult RedisDeltaError RedisDeltaSaver RedisDeltaSaverOptions ThreadStats ThreadSummary VerifyResult
-    checkChannels flattenDiffChannels migrate stampMessageIds withDiffChains`,
+    DiffChannelOptions DiffDelta ErrorCode FromUrlOptions LockOptions MigrateOptions MigrateProgress MigrateResult
+    OperationEvent PruneOptions PruneResult RedisDeltaError RedisDeltaSaver RedisDeltaSaverOptions ThreadStats
+    ThreadSummary VerifyResult checkChannels flattenDiffChannels migrate stampMessageIds withDiffChains`,
   "worker/index.d.ts": `CompactionQueue CompactionQueueOptions CompactionWorker CompactionWorkerOptions WorkerLogger
     createCompactionQueue createCompactionWorker`,
 };
