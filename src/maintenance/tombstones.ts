@@ -11,10 +11,23 @@ import { encodeMember, parseMember, Slot } from "../store/slot.js";
 /** LangGraph's own channels for input and routing, which are emptied at every step and never replayed. */
 const isRouting = (channel: string): boolean => channel === "__start__" || /^(branch|join):/.test(channel);
 
-/** Those that may be `DeltaChannel`s: a record cannot tell one from a channel that has been emptied. */
-function valueless({ versions, cells }: CheckpointRecord): string[] {
+/** The channels that any of `slots` has a value for or replays. */
+function channelsOf(slots: readonly Slot[]): Set<string> {
+  const channels = new Set<string>();
+  for (const { checkpoint, history } of slots) {
+    for (const cell of (checkpoint ?? history)?.cells ?? []) channels.add(cell.channel);
+    for (const channel of checkpoint?.replayed ?? []) channels.add(channel);
+  }
+  return channels;
+}
+
+/**
+ * Those that may be `DeltaChannel`s: a record cannot tell one from a channel that has been emptied. One that has no
+ * version yet may still have a seed, its default from when it was an ordinary channel, so all that are `known` count.
+ */
+function valueless({ versions, cells }: CheckpointRecord, known: Iterable<string>): string[] {
   const valued = new Set(cells.map((cell) => cell.channel));
-  return Object.keys(versions).filter((channel) => !valued.has(channel) && !isRouting(channel));
+  return [...Object.keys(versions), ...known].filter((channel) => !valued.has(channel) && !isRouting(channel));
 }
 
 function recordsWithSends({ members }: Slot, layout: Layout): Buffer[] {
@@ -35,11 +48,13 @@ export function tombstones(all: readonly Slot[], kept: ReadonlySet<Slot>, layout
   const find = (namespace: string, id: string | undefined): Slot | undefined =>
     id === undefined ? undefined : byAddress.get(addressName({ namespace, id }));
   const parents = groupBy(kept, (slot) => find(slot.namespace, slot.checkpoint?.parentId));
+  const known = new Map([...groupBy(all, (slot) => slot.namespace)].map(([name, slots]) => [name, channelsOf(slots)]));
   return [...parents].flatMap(([parent, children]) => {
     if (!parent || kept.has(parent) || !(parent.checkpoint ?? parent.history)) return [];
     // Even where its kept children hold snapshots: a run that read the parent before the prune may yet fork from it.
     const replayed = parent.checkpoint?.replayed ?? parent.history!.cells.map((cell) => cell.channel);
-    const channels = new Set([...replayed, ...children.flatMap((child) => valueless(child.checkpoint!))]);
+    const lacking = children.flatMap((child) => valueless(child.checkpoint!, known.get(parent.namespace)!));
+    const channels = new Set([...replayed, ...lacking]);
     const had = parent.checkpoint
       ? [...Object.keys(parent.checkpoint.versions), ...parent.checkpoint.cells.map((cell) => cell.channel)]
       : [...parent.history!.dropped, ...parent.history!.cells.map((cell) => cell.channel)];

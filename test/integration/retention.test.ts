@@ -135,6 +135,26 @@ describe("prune", () => {
     expect((await graphOn(store.saver()).getState(config)).values.log).toEqual(["one", "answer", "two", "answer"]);
   });
 
+  it("keeps the seed of a channel that was never written before it became a DeltaChannel", async () => {
+    const append = (items, writes) => [...items, ...writes.flat()];
+    const graphOn = (log) =>
+      new StateGraph(Annotation.Root({ log, turn: Annotation() }))
+        .addNode("reply", () => ({}))
+        .addEdge(START, "reply")
+        .compile({ checkpointer: store.saver() });
+    await graphOn(Annotation({ reducer: append, default: () => ["default"] })).invoke({ turn: 1 }, config);
+    const switched = graphOn(new DeltaChannel(append));
+    await switched.invoke({ turn: 2 }, config);
+    const { config: head } = await switched.getState(config);
+    const history = () => store.saver().getDeltaChannelHistory({ config: head, channels: ["log"] });
+    expect(await history()).toEqual({ log: { seed: ["default"], writes: [] } });
+
+    await store.saver().prune("t", { keepLast: 1 });
+    expect(await history()).toEqual({ log: { seed: ["default"], writes: [] } });
+    const { log } = await switched.invoke({ log: ["first"] }, config);
+    expect(log.at(-1)).toBe("first");
+  });
+
   /** Six checkpoints, written 50, 40 … 0 minutes ago. */
   async function agedThread() {
     const now = Date.now();
