@@ -93,8 +93,12 @@ export class Codec {
     for (const node of nodes) {
       const isList = node instanceof Branch && (node.kind === Kind.List || node.kind === Kind.Chain);
       if (!isList || sizeOf(node) < HEAD_START_BYTES || node.opaque) continue;
-      const values = this.restorer(new Map())(new Branch(Kind.List, node.items, node.length)) as unknown[];
-      headStart.set(node.items[0], { node, values });
+      try {
+        const values = this.restorer(new Map())(new Branch(Kind.List, node.items, node.length)) as unknown[];
+        headStart.set(node.items[0], { node, values });
+      } catch {
+        // The list is only a guess. If what cannot be built is still there, `restore` reports it.
+      }
     }
     return headStart;
   }

@@ -34,6 +34,16 @@ describe("a long list, which a warm saver builds before Redis has answered,", ()
     expect(new Set(lists.flat().map(({ lines }) => lines)).size).toBe(6 * 200);
     expect(reads).toEqual([values, values]);
   });
+
+  it("fails no read of a later checkpoint when it cannot be built", async () => {
+    // As a pattern from a later version of Node, which this one cannot compile.
+    const pattern = Object.defineProperty(/a/, "flags", { value: "?" });
+    const first = await putValues(store.saver(), config, { rows: [...rows(), pattern] });
+    const warm = store.saver();
+    await expect(readValues(warm, config)).rejects.toThrow("flags");
+    await putValues(store.saver(), first, { rows: rows() });
+    expect(await readValues(warm, config)).toEqual({ rows: rows() });
+  });
 });
 
 describe("a DeltaChannel's history, which a warm saver remembers,", () => {
