@@ -79,14 +79,15 @@ elseif ARGV[5] ~= "" and redis.call("GET", LOCK) ~= ARGV[5] then
   return { "unlocked" }
 end
 
-if ARGV[4] ~= state.stamp and links ~= "" then
+-- A new thread's stamp is "" too, and vouches for nothing.
+if links ~= "" and (ARGV[4] == "" or ARGV[4] ~= state.stamp) then
   -- @include lib/archive
   for at = 1, #links, LINK_BYTES do
     local stream, seq, digest = struct.unpack(">Bi4I4", links, at)
     local found
     if seq <= state.packed then
       found = (find_packed(seq) or {}).digest == digest
-    else
+    elseif stream < state.streams then
       local entry = redis.call("XRANGE", KEYS[FIRST_STREAM + stream], decimal(seq), decimal(seq))[1]
       found = entry and string.sub(entry[2][2], 1, 8) == string.sub(links, at + 1, at + 8)
     end

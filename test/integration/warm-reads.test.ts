@@ -1,4 +1,5 @@
 import { Annotation, START, StateGraph } from "@langchain/langgraph";
+import { JsonPlusSerializer } from "@langchain/langgraph-checkpoint";
 import { describe, expect, it } from "vitest";
 import { collect } from "../support/collect.js";
 import { putValues, readValues, threadConfig } from "../support/scripted-thread.js";
@@ -60,5 +61,45 @@ describe("a DeltaChannel's history, which a warm saver remembers,", () => {
     const history = await historyOn(warm);
     expect(history.log.writes).toContainEqual(["late-task", "log", ["late"]]);
     expect(history).toEqual(await historyOn(store.saver()));
+  });
+});
+
+describe("a read that ends after its saver has seen the thread deleted", () => {
+  /** A serde whose next load, once `hold()` is called, waits until it is released. */
+  function slowSerde() {
+    const inner = new JsonPlusSerializer();
+    let onLoad;
+    return {
+      hold: () => new Promise<() => void>((resolve) => (onLoad = resolve)),
+      dumpsTyped: (value) => inner.dumpsTyped(value),
+      async loadsTyped(type, bytes) {
+        const notify = onLoad;
+        onLoad = undefined;
+        if (notify) await new Promise((release) => notify(release));
+        return inner.loadsTyped(type, bytes);
+      },
+    };
+  }
+
+  it.each([
+    ["starts the thread anew", false],
+    ["goes to a new thread of that id with fewer channels", true],
+  ])("leaves nothing for a write to build on that %s", async (_name, isRecreated) => {
+    const serde = slowSerde();
+    const [warm, other] = [store.saver({ serde }), store.saver({ serde: slowSerde() })];
+    const first = await putValues(warm, config, { a: textOf("a"), b: textOf("b") });
+    await putValues(other, first, { notes: [textOf(1)] });
+    const held = serde.hold();
+    const slowRead = readValues(warm, config);
+    const release = await held;
+    await other.deleteThread("t");
+    expect(await readValues(warm, config)).toBeUndefined();
+    release();
+    await slowRead;
+
+    if (isRecreated) await putValues(other, config, { small: 1 });
+    const values = isRecreated ? { notes: [textOf(1)] } : { notes: [textOf(1), textOf(2)] };
+    await putValues(warm, config, values);
+    expect(await readValues(store.saver({ serde }), config)).toEqual(values);
   });
 });
