@@ -104,6 +104,9 @@ export class RandomSession {
   async #update(config, name: string) {
     const graph = this.#graph();
     const { values } = await graph.getState(config);
+    // A message that is only a pending write gets a new id at each read, on any saver, so an update cannot name it.
+    const stored: any = (await this.ledger.memory.getTuple(config))?.checkpoint.channel_values.messages ?? [];
+    values.messages &&= values.messages.filter(({ id }) => stored.some((message) => message.id === id));
     if (this.random.chance(0.3)) mutateInPlace(this.random, values);
     const update = { ...soleUpdate(this.random, values), ...(this.declares && declaredUpdate(this.random, values)) };
     this.trace.push(name);
