@@ -1,5 +1,5 @@
 import { execFile } from "node:child_process";
-import { cpSync, lstatSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import { cpSync, existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
@@ -23,8 +23,7 @@ export async function run(cwd: string, program: string, ...args: string[]): Prom
 export async function copyCheckout(to: string): Promise<void> {
   const files = await run(ROOT, "git", "ls-files", "-z", "--cached", "--others", "--exclude-standard");
   for (const file of files.split("\0")) {
-    // Not links: git does not ignore a worktree's link to node_modules as it does the folder.
-    if (lstatSync(join(ROOT, file), { throwIfNoEntry: false })?.isFile()) cpSync(join(ROOT, file), join(to, file));
+    if (file && existsSync(join(ROOT, file))) cpSync(join(ROOT, file), join(to, file));
   }
 }
 
