@@ -7,6 +7,19 @@ const SHARDS = 3;
 const idOf = (node: RedisNode) => node.admin.cluster("MYID");
 const range = (from: number, to: number) => Array.from({ length: to - from }, (_, at) => from + at);
 
+/** Each primary's id, config epoch and slots, as `node` has heard of them. */
+async function viewOf(node: RedisNode): Promise<string> {
+  const lines = String(await node.admin.cluster("NODES")).split("\n");
+  const primaries = lines.map((line) => line.split(" ")).filter((fields) => fields[2]?.includes("master"));
+  return String(primaries.map((fields) => [fields[0], fields[6], ...fields.slice(8)]).toSorted());
+}
+
+/**
+ * Waits until every node has the same view. A slot's new owner picks an epoch above those that it has heard of. If the
+ * old owner's is higher, a late heartbeat wins the slot back, and the two redirect to each other for good.
+ */
+const agreement = (nodes: RedisNode[]) => until(async () => new Set(await Promise.all(nodes.map(viewOf))).size === 1);
+
 async function join(nodes: RedisNode[]): Promise<void> {
   for (const [at, { admin }] of nodes.entries()) {
     await admin.cluster("SET-CONFIG-EPOCH", at + 1);
@@ -23,6 +36,7 @@ async function join(nodes: RedisNode[]): Promise<void> {
     // A primary votes only for a replica that it knows of.
     await until(async () => String(await admin.cluster("NODES")).split("slave").length - 1 === nodes.length - SHARDS);
   }
+  await agreement(nodes);
 }
 
 /** Three shards on loopback. With `replicas`, `nodes[3 + n]` follows `nodes[n]`. */
@@ -45,6 +59,7 @@ export async function startCluster({ replicas = false, ...options }: NodeOptions
       for (const node of new Set([to, from, ...nodes])) {
         if (await node.isPrimary()) await node.admin.cluster("SETSLOT", slot, "NODE", target);
       }
+      await agreement(nodes);
     };
   }
 
