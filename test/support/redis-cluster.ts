@@ -7,11 +7,11 @@ const SHARDS = 3;
 const idOf = (node: RedisNode) => node.admin.cluster("MYID");
 const range = (from: number, to: number) => Array.from({ length: to - from }, (_, at) => from + at);
 
-/** Each primary's id, config epoch and slots, as `node` has heard of them. */
+/** Each primary's id, address with its hostname, config epoch and slots, as `node` has heard of them. */
 async function viewOf(node: RedisNode): Promise<string> {
   const lines = String(await node.admin.cluster("NODES")).split("\n");
   const primaries = lines.map((line) => line.split(" ")).filter((fields) => fields[2]?.includes("master"));
-  return String(primaries.map((fields) => [fields[0], fields[6], ...fields.slice(8)]).toSorted());
+  return String(primaries.map((fields) => [fields[0], fields[1], fields[6], ...fields.slice(8)]).toSorted());
 }
 
 /**
