@@ -2,12 +2,13 @@ import { messageOf, RedisDeltaError } from "../errors.js";
 import { sha1 } from "../format/bytes.js";
 import { retry } from "../retry.js";
 import { type Argument, type Driver, type ScriptInput, type Server, SLOW_BYTES_PER_MS, type Verb } from "./driver.js";
-import type { Operation } from "./operation.js";
+import { Operation } from "./operation.js";
 import { isFromReplica, isSignedOut, lastingError, timedOut, withoutCommand } from "./redis-errors.js";
 import { Replication, TooFewReplicas } from "./replication.js";
 import { requestBytes, SizeRefusals } from "./request-size.js";
 import { scanCluster, type Scanner, scanServer } from "./scan.js";
 import { SCRIPTS } from "./scripts.generated.js";
+import { type Listener, Subscriptions } from "./subscriptions.js";
 import { type Wait, Watchdog } from "./watchdog.js";
 
 export type { Argument };
@@ -42,6 +43,7 @@ export class Connection {
   // A client's options hold its password, and a saver gets logged with the graph that holds it.
   readonly #driver: Driver;
   readonly #replication: Replication;
+  #subscriptions: Subscriptions | undefined;
   readonly #sizes = new SizeRefusals();
   readonly #watchdog = new Watchdog({
     expired: (wait) => this.fail(wait, this.expiry(wait.operation, wait.lastError)),
@@ -51,6 +53,7 @@ export class Connection {
   constructor(
     driver: Driver,
     readonly minReplicas: number,
+    private readonly timeoutMs: number,
   ) {
     this.#driver = driver;
     this.#replication = new Replication(driver, minReplicas);
@@ -99,6 +102,24 @@ export class Connection {
     }
   }
 
+  /**
+   * Calls `listener` with each message on `channel`, which takes no `keyPrefix` and is shared by all databases. Resolves
+   * once Redis has confirmed that, to a function that ends it. The listener gets `undefined` when it may have missed
+   * messages: after a reconnection, and at `close()`. A subscription keeps the process alive.
+   */
+  async subscribe(channel: string, listener: Listener): Promise<() => void> {
+    if (this.closed) throw this.closure();
+    const { timeoutMs } = this;
+    this.#subscriptions ??= new Subscriptions({
+      timeoutMs,
+      attempt: (work) => this.attempt(new Operation("subscribe", undefined, timeoutMs, false), work),
+      primaries: () => this.#driver.primaries(),
+    });
+    const unsubscribe = await this.#subscriptions.add(channel, listener);
+    if (this.closed) throw this.closure();
+    return unsubscribe;
+  }
+
   /** The connection to each primary, for questions about the servers themselves. Send those inside `attempt`. */
   primaries(operation: Operation): Promise<Server[]> {
     return this.attempt(operation, () => this.#driver.primaries());
@@ -120,6 +141,7 @@ export class Connection {
   /** Refuses further calls, and closes the client if it is our own. */
   close(): void {
     this.closed = true;
+    this.#subscriptions?.close();
     this.#driver.close?.();
   }
 

@@ -19,6 +19,21 @@ export interface Server {
   readonly session: object | undefined;
   /** Resolves to the reply, with strings as text. */
   send(command: string, ...args: (string | number)[]): Promise<unknown>;
+  /** Opens a connection for subscriptions, which holds no process and closes when this session ends. */
+  listen(events: SubscriberEvents): Subscriber;
+}
+
+export interface SubscriberEvents {
+  message(channel: string, message: Buffer): void;
+  closed(): void;
+}
+
+/** Requests wait for the connection, and reject if it fails or closes. */
+export interface Subscriber {
+  subscribe(channel: string): Promise<unknown>;
+  unsubscribe(channel: string): Promise<unknown>;
+  ping(): Promise<unknown>;
+  close(): void;
 }
 
 /** A script's reply, and where the script ran. */

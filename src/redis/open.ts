@@ -51,5 +51,5 @@ function driverFor(source: unknown, { connection, timeoutMs }: ConnectionSetting
  * end; `connect()` makes it connect now.
  */
 export function openConnection(source: string | RedisClient, settings: ConnectionSettings): Connection {
-  return new Connection(driverFor(source, settings), settings.minReplicas ?? 0);
+  return new Connection(driverFor(source, settings), settings.minReplicas ?? 0, settings.timeoutMs);
 }

@@ -1,5 +1,12 @@
 import type { Redis } from "ioredis";
-import { LOOK_GAP_MS, PROBE_MS, type Server, SLOW_BYTES_PER_MS } from "../driver.js";
+import {
+  LOOK_GAP_MS,
+  PROBE_MS,
+  type Server,
+  SLOW_BYTES_PER_MS,
+  type Subscriber,
+  type SubscriberEvents,
+} from "../driver.js";
 import { WAIT_MS } from "../replication.js";
 import { PENDING, within } from "../within.js";
 
@@ -50,6 +57,27 @@ export class IoredisServer implements Server {
 
   send(command: string, ...args: (string | number)[]): Promise<unknown> {
     return this.redis.call(command, ...args);
+  }
+
+  listen(events: SubscriberEvents): Subscriber {
+    const { redis } = this;
+    const copy = redis.duplicate({ ...ONE_TRY, socketTimeout: undefined, enableAutoPipelining: false });
+    const closed = (): void => events.closed();
+    let failure: unknown;
+    const explain = (error: unknown): Promise<never> => Promise.reject(failure ?? error);
+    redis.on("close", closed);
+    copy.on("end", closed).on("error", (error) => (failure ??= error));
+    copy.on("connect", () => copy.stream.unref());
+    copy.on("messageBuffer", (channel: Buffer, message: Buffer) => events.message(String(channel), message));
+    return {
+      subscribe: (channel) => copy.subscribe(channel).catch(explain),
+      unsubscribe: (channel) => copy.unsubscribe(channel),
+      ping: () => copy.ping(),
+      close: () => {
+        redis.off("close", closed);
+        if (copy.status !== "end") copy.disconnect();
+      },
+    };
   }
 
   /** A server that is only slow would be sent the same work twice, so a new connection has to show that it is not. */

@@ -1,4 +1,13 @@
-import { LOOK_GAP_MS, nextOrder, PROBE_MS, RequestCut, type Server, type Written } from "../driver.js";
+import {
+  LOOK_GAP_MS,
+  nextOrder,
+  PROBE_MS,
+  RequestCut,
+  type Server,
+  type Subscriber,
+  type SubscriberEvents,
+  type Written,
+} from "../driver.js";
 import { outageOf } from "../redis-errors.js";
 import { PENDING, within } from "../within.js";
 import { AS_BUFFERS, AS_TEXT, type Command, type NodeClient } from "./shapes.js";
@@ -34,6 +43,7 @@ export class NodeRedisServer implements Server {
   private client: NodeClient;
   private token = {};
   private readonly requests = new Set<Request>();
+  private readonly listening = new Set<SubscriberEvents>();
   /** The owner may have used `SELECT`, which a copy would not repeat. */
   private database: number | undefined;
   private hasAskedDatabase = false;
@@ -71,6 +81,27 @@ export class NodeRedisServer implements Server {
 
   send(command: string, ...args: (string | number)[]): Promise<unknown> {
     return this.request([command, ...args.map(String)], AS_TEXT);
+  }
+
+  listen(events: SubscriberEvents): Subscriber {
+    const socket = { ...this.lent.options?.socket, reconnectStrategy: false };
+    const copy = this.lent.duplicate({ socket, clientSideCache: undefined });
+    const hear = (message: Buffer, channel: Buffer): void => events.message(String(channel), message);
+    // A client that is reporting an error is not yet done with it.
+    copy.on("error", () => setImmediate(() => events.closed())).unref();
+    this.listening.add(events);
+    const connected = copy.connect();
+    const send = (request: () => Promise<unknown>): Promise<unknown> =>
+      connected.then(request).catch((error: unknown) => Promise.reject(translate(error, copy)));
+    return {
+      subscribe: (channel) => send(() => copy.subscribe(channel, hear, true)),
+      unsubscribe: (channel) => send(() => copy.unsubscribe(channel, hear, true)),
+      ping: () => send(() => copy.sendCommand(["PING"], AS_TEXT)),
+      close: () => {
+        this.listening.delete(events);
+        discard(copy);
+      },
+    };
   }
 
   evaluate(command: Command): Promise<unknown> {
@@ -112,6 +143,7 @@ export class NodeRedisServer implements Server {
     this.client = client;
     this.token = {};
     this.silentLooks = 0;
+    for (const events of this.listening) events.closed();
     if (client === previous) return;
     for (const request of this.requests) {
       if (client === this.lent) this.fail(request, new RequestCut());

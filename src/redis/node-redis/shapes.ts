@@ -12,6 +12,8 @@ export interface NodeClient extends EventEmitter {
     socket?: { host?: string; port?: number };
   };
   sendCommand(command: Command, options: object): Promise<unknown>;
+  subscribe(channel: string, listener: (message: Buffer, channel: Buffer) => void, asBuffers: true): Promise<void>;
+  unsubscribe(channel: string, listener: (message: Buffer, channel: Buffer) => void, asBuffers: true): Promise<void>;
   duplicate(overrides?: object): NodeClient;
   connect(): Promise<unknown>;
   unref(): void;
