@@ -1,5 +1,7 @@
 import { beforeEach, expect } from "vitest";
+import { RedisDeltaSaver } from "../../src/index.js";
 import { keysOf, readableText, storedBytes } from "./inspect-redis.js";
+import { intercept, type Visit } from "./intercept.js";
 import type { RedisOptions } from "./servers/redis-server.js";
 import { useRedis } from "./use-redis.js";
 
@@ -14,6 +16,11 @@ export function useKeyspace(options?: RedisOptions) {
       return prefix;
     },
     saver: (saverOptions?: object) => redis.saver({ prefix, ...saverOptions }),
+    /** A saver on a connection of its own, whose requests `visit` sees first. */
+    async intercepted(visit?: Visit, saverOptions?: object) {
+      const proxy = await intercept(redis.server, visit);
+      return { proxy, saver: new RedisDeltaSaver(proxy.client, { prefix, ...saverOptions }) };
+    },
     keys: () => keysOf(redis.client, prefix),
     bytes: () => storedBytes(redis.client, prefix),
     text: () => readableText(redis.client, prefix),
