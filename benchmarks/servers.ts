@@ -29,7 +29,7 @@ async function startRedisWithModules(): Promise<Server | undefined> {
 
 /** A new private server for a backend, or undefined when this machine cannot have one. */
 export async function startServer(backend: BackendName, flavor?: Flavor): Promise<Server | undefined> {
-  if (["ours", "first-release", "append"].includes(backend)) return startRedis({ flavor });
+  if (["ours", "append"].includes(backend)) return startRedis({ flavor });
   if (backend === "official") return startRedisWithModules();
   if (backend === "postgres") return findPostgres() ? startPostgres() : undefined;
   return {};

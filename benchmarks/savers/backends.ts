@@ -1,7 +1,6 @@
 import { type BaseCheckpointSaver, MemorySaver } from "@langchain/langgraph-checkpoint";
 import { Redis } from "ioredis";
 import { RedisDeltaSaver } from "langgraph-redis-delta";
-import { firstRelease } from "../../test/support/first-release.js";
 import { AppendSaver } from "./append-saver.js";
 import type { BackendName } from "./contenders.js";
 import { storedBytes } from "./memory-meter.js";
@@ -26,11 +25,11 @@ async function connect(url: string): Promise<Redis> {
   return client;
 }
 
-async function openOurs(Saver: typeof RedisDeltaSaver, url: string): Promise<Backend> {
+async function openOurs(url: string): Promise<Backend> {
   const [client, admin] = [await connect(url), await connect(url)];
   return {
-    saver: new Saver(client),
-    newSaver: (options) => new Saver(client, options),
+    saver: new RedisDeltaSaver(client),
+    newSaver: (options) => new RedisDeltaSaver(client, options),
     cpuMs: () => redisCpuMs(admin),
     drain: () => drainRedis(admin),
   };
@@ -100,9 +99,7 @@ function inProcess<Saver extends BaseCheckpointSaver>(make: () => Saver, weigh?:
 export async function openBackend(name: BackendName, url: string): Promise<Backend> {
   switch (name) {
     case "ours":
-      return openOurs(RedisDeltaSaver, url);
-    case "first-release":
-      return openOurs((await firstRelease()).RedisDeltaSaver, url);
+      return openOurs(url);
     case "official":
       return openOfficial(url);
     case "postgres":

@@ -1,4 +1,4 @@
-export type BackendName = "ours" | "first-release" | "memory" | "postgres" | "official" | "limit" | "append";
+export type BackendName = "ours" | "memory" | "postgres" | "official" | "limit" | "append";
 export type ChannelKind = "plain" | "diff" | "delta";
 
 export interface Contender {
@@ -17,7 +17,6 @@ const contenders = {
   "ours-two-workers": { title: "RedisDeltaSaver, two workers", backend: "ours", channel: "plain", workers: 2 },
   "ours-diff": { title: "RedisDeltaSaver, DiffChannel", backend: "ours", channel: "diff" },
   "ours-delta": { title: "RedisDeltaSaver, DeltaChannel", backend: "ours", channel: "delta" },
-  "first-release": { title: "The first release", backend: "first-release", channel: "plain" },
   memory: { title: "MemorySaver", backend: "memory", channel: "plain" },
   "memory-delta": { title: "MemorySaver, DeltaChannel", backend: "memory", channel: "delta" },
   postgres: { title: "PostgresSaver", backend: "postgres", channel: "plain" },

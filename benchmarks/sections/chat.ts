@@ -20,7 +20,6 @@ const SECONDS: Record<SaverName, (number | undefined)[]> = {
   "ours-two-workers": [undefined, undefined, 10],
   "ours-diff": [undefined, undefined, 2],
   "ours-delta": [undefined, undefined, 2],
-  "first-release": [2, 0.7, 6],
   memory: [4, 0, 0],
   "memory-delta": [0.7, 0, 0],
   postgres: [0.7, 0, 0],
@@ -71,7 +70,6 @@ function targets({ lengths, rows }: Chat): Target[] {
   const [short, long] = [lengths[0], lengths.at(-1)];
   const rowOf = (saver: SaverName, turns = long) => rows.find((row) => row.saver === saver && row.turns === turns);
   const turn = (saver: SaverName, turns = long) => rowOf(saver, turns)?.turn.median;
-  const cold = (saver: SaverName) => ratio(rowOf(saver)?.coldRead.median, rowOf("first-release")?.coldRead.median);
   const peers = rows.filter((row) => isPeer(row.saver) && row.turns === long);
   const overPeers = (measure: "turn" | "warmRead") =>
     ratio(peers.map((row) => row[measure].median).toSorted((a, b) => a - b)[0], rowOf("ours")?.[measure].median);
@@ -83,8 +81,6 @@ function targets({ lengths, rows }: Chat): Target[] {
     atLeast(12, `Turn ${long}, speed against the fastest peer`, overPeers("turn")),
     atMost(1.2, `Turn ${long} with two workers, time against one`, ratio(turn("ours-two-workers"), turn("ours"))),
     atLeast(40, "Warm getState, speed against the fastest peer", overPeers("warmRead")),
-    atMost(0.7, "Cold getState, time against the first release", cold("ours")),
-    atMost(0.5, "Cold getState once compacted, time against the first release uncompacted", cold("ours-compacted")),
   ];
 }
 

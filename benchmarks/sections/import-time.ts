@@ -1,7 +1,4 @@
 import { execFileSync } from "node:child_process";
-import { join } from "node:path";
-import { pathToFileURL } from "node:url";
-import { firstReleaseRoot } from "../../test/support/first-release.js";
 import { percentile } from "../measure/sampling.js";
 import type { Subject } from "../measure/subject.js";
 import { giveWay } from "../measure/turnstile.js";
@@ -34,11 +31,8 @@ const PROGRAM = `
   });
   console.log(JSON.stringify(times));`;
 
-export async function measureStart({ saver, url, starts }: Subject & { starts: number }): Promise<Start> {
-  const ours =
-    saver === "first-release"
-      ? pathToFileURL(join(firstReleaseRoot(), "dist/esm/index.js")).href
-      : import.meta.resolve("langgraph-redis-delta");
+export async function measureStart({ url, starts }: Subject & { starts: number }): Promise<Start> {
+  const ours = import.meta.resolve("langgraph-redis-delta");
   const args = ["--input-type=module", "--eval", PROGRAM, import.meta.resolve("@langchain/langgraph"), ours, url];
   const samples: Start[] = [];
   while (samples.length < starts) {
@@ -57,7 +51,7 @@ const section: Section<{ saver: SaverName; result: Start }[]> = {
   title: "Import time",
   method:
     "A new process imports LangGraph, then this package as an ES module, then connects to a URL and reads a thread, which loads ioredis. The figures are the process's CPU time for each part, as the median of several starts.",
-  measure: (bench) => bench.inTurns(measureStart, ["ours", "first-release"], () => ({ starts: bench.size(9) })),
+  measure: (bench) => bench.inTurns(measureStart, ["ours"], () => ({ starts: bench.size(9) })),
   tables: (rows) => [
     table("", rows, {
       Saver: saverTitle,

@@ -48,8 +48,8 @@ const section: Section<{ sizes: number[]; rows: { saver: SaverName; result: numb
     "The tasks of one step finish one by one, so each `putWrites` is a call of its own. The figures are Redis's CPU time for the whole step.",
   async measure(bench) {
     const sizes = [bench.size(1000), bench.size(4000)];
-    const input = (saver: SaverName) => ({ sizes, rounds: saver === "ours" ? 3 : 1 });
-    return { sizes, rows: await bench.inTurns(measureTasks, ["ours", "first-release"], input) };
+    const input = () => ({ sizes, rounds: 3 });
+    return { sizes, rows: await bench.inTurns(measureTasks, ["ours"], input) };
   },
   tables: ({ sizes: [few, many], rows }) => [
     table("", rows, {

@@ -88,7 +88,6 @@ const section: Section<{ turns: number; rows: Row[] }> = {
     const runs = [
       ["ours", 1],
       ["ours", 2],
-      ["first-release", 2],
     ] as const;
     for (const shape of Object.keys(SHAPES) as Shape[]) {
       // Loading the agent's library takes seconds in each run.

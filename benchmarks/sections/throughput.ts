@@ -11,7 +11,7 @@ import { MESSAGE_LENGTH } from "../workloads/workload.js";
 const CONVERSATIONS = 32;
 const MAX_WARM_UPS = 6;
 const MAX_ROUNDS = 9;
-const SECONDS = { ours: 10, "first-release": 7, memory: 3, postgres: 0, official: 3, append: 10, limit: 3 };
+const SECONDS = { ours: 10, memory: 3, postgres: 0, official: 3, append: 10, limit: 3 };
 
 interface Throughput {
   turnsPerSecond: number;

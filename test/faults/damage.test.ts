@@ -6,9 +6,9 @@ import { RedisDeltaSaver } from "../../src/index.js";
 import { u32 } from "../../src/format/bytes.js";
 import { directoryField, segmentField } from "../../src/format/archive.js";
 import { segmentId } from "../../src/format/segment.js";
+import { frozen, thaw } from "../fixtures/releases.js";
 import { collect } from "../support/collect.js";
 import { comparable, comparableTuple } from "../support/comparable.js";
-import { firstRelease } from "../support/first-release.js";
 import { startNode } from "../support/servers/redis-node.js";
 import { putLine, readValues, threadConfig } from "../support/scripted-thread.js";
 import { type Random, seededRandom, textOf } from "../support/seeded-random.js";
@@ -23,9 +23,6 @@ const NAMED = ["DATA_DAMAGED", "THREAD_TORN", "ANCESTOR_MISSING", "FORMAT_TOO_NE
 // A script that loops would leave the server BUSY, and every call here would then end in TIMEOUT.
 const server = forSuite(() => startNode());
 const cold = () => new RedisDeltaSaver(server.admin);
-const first = await firstRelease();
-/** The first release gives even a short thread a snapshot, and leaves its head in the index. */
-const withSnapshot = () => new first.RedisDeltaSaver(server.admin).compact("t");
 const config = threadConfig();
 beforeEach(async () => void (await server.admin.flushall()));
 
@@ -66,7 +63,6 @@ const outcomeOf = (read: Promise<unknown>, isWhole: (value: any) => boolean) =>
 describe.each([
   ["as written", async () => {}],
   ["compacted", (saver) => saver.compact("t")],
-  ["with a snapshot", withSnapshot],
   ["compacted and continued", (saver) => saver.compact("t").then(() => takeTurn(saver, "t", "later"))],
   ["pruned", (saver) => saver.prune("t", { keepLast: 2 })],
 ])("in a thread %s", (stage, maintain) => {
@@ -169,8 +165,7 @@ describe("forged with the right checksums,", () => {
       for (let written = 0; written < 1024; written++) compressor.write(zeros);
       bomb = await buffer(compressor.end());
     }
-    await putLine(cold(), config, 3, notes);
-    await withSnapshot();
+    await thaw(server.admin, "langgraph", frozen("0.1", "short, compacted"), { as: "t" });
     const archive = "langgraph:{t}:archive";
     const segment = Buffer.concat([u32(claimed), u32(bomb.length), Buffer.of(0), bomb]);
     const [id, real] = [segmentId(segment), (await server.admin.hgetBuffer(archive, "snapshot")).toString("hex")];

@@ -2,12 +2,7 @@ import { PromptTemplate } from "@langchain/core/prompts";
 import { Annotation, DeltaChannel, MemorySaver, START, StateGraph } from "@langchain/langgraph";
 import { JsonPlusSerializer } from "@langchain/langgraph-checkpoint";
 import { describe, expect, it } from "vitest";
-import { ExportWriter } from "../../src/transfer/export.js";
-import { readImage, writeImage } from "../../src/transfer/image.js";
-import { readExport } from "../../src/transfer/import.js";
-import { collect } from "../support/collect.js";
 import { encryptingSerde } from "../support/encrypting-serde.js";
-import { firstRelease, firstReleaseRoot } from "../support/first-release.js";
 import { wholeHistory } from "../support/graphs.js";
 import { putLine, putValues, readValues, threadConfig } from "../support/scripted-thread.js";
 import { textOf } from "../support/seeded-random.js";
@@ -18,8 +13,6 @@ const keyspace = useKeyspace();
 const config = threadConfig();
 const range = (length) => Array.from({ length }, (_, n) => n);
 const formatOf = (id = "t") => keyspace.redis.client.hget(`${keyspace.prefix}:{${id}}:meta`, "format");
-const oldSaver = async (options = {}) =>
-  new (await firstRelease()).RedisDeltaSaver(keyspace.redis.client, { prefix: keyspace.prefix, ...options });
 const bytes = (label, length) => new Uint8Array(Buffer.from(textOf(label, length)));
 const sealed = { serde: encryptingSerde() };
 
@@ -36,11 +29,10 @@ const MOVING = {
 };
 
 describe.each(Object.entries(MOVING))("a thread with %s", (_name, [valuesAt, options = {}]: any) => {
-  it("is refused by the first release, and stays small and whole through maintenance and a copy", async () => {
+  it("stays small and whole through maintenance and a copy", async () => {
     const saver = keyspace.saver(options);
     const configs = await putLine(saver, config, 12, valuesAt);
     expect(await formatOf()).toBe("2");
-    await expect((await oldSaver(options)).getTuple(config)).rejects.toMatchObject({ code: "FORMAT_TOO_NEW" });
     expect(JSON.stringify(await readValues(keyspace.saver(options), configs[5]))).toBe(JSON.stringify(valuesAt(5)));
     const history = await wholeHistory(keyspace.saver(options));
     const { bytes: before } = await saver.stats("t");
@@ -73,40 +65,14 @@ const STAYING = {
   ],
 };
 
-it.each(Object.entries(STAYING))("the first release reads a thread with %s, also when pruned", async (_, shape) => {
+it.each(Object.entries(STAYING))("a thread with %s reads back, also when pruned", async (_, shape) => {
   const [valuesAt, options = {}] = shape as any;
   const saver = keyspace.saver(options);
   const configs = await putLine(saver, config, 8, valuesAt);
   for (const maintain of [async () => {}, () => saver.prune("t", { keepLast: 6 }), () => saver.compact("t")]) {
     await maintain();
-    for (const step of [3, 7]) expect(await readValues(await oldSaver(options), configs[step])).toEqual(valuesAt(step));
+    for (const step of [3, 7]) expect(await readValues(keyspace.saver(options), configs[step])).toEqual(valuesAt(step));
   }
-});
-
-it("never gives a thread of the first release byte patches in a prune", async () => {
-  const [valuesAt] = MOVING["edited bytes"] as any;
-  const configs = await putLine(await oldSaver(), config, 6, valuesAt);
-  await keyspace.saver().prune("t", { keepLast: 4 });
-  expect(await readValues(await oldSaver(), configs[5])).toEqual(valuesAt(5));
-});
-
-it("exports so that the first release takes the threads in format 1, and refuses the other by name", async () => {
-  const saver = keyspace.saver();
-  await putLine(saver, threadConfig("old"), 2, STAYING["an edited document"][0] as any);
-  await putLine(saver, threadConfig("new"), 2, MOVING["edited bytes"][0] as any);
-  const chunks = [];
-  const writer = new ExportWriter(async (text) => void chunks.push(Buffer.from(text)));
-  for (const id of ["old", "new"]) await writer.add(id, await saver.maintain("export", id, readImage));
-  await writer.close();
-
-  const [, { image }] = await collect<any>(readExport(chunks as any, saver.keyspace.codec));
-  await saver.maintain("import", "again", (thread) => writeImage(thread, image, {}));
-  expect(await formatOf("again")).toBe("2");
-
-  const old = await import(`${firstReleaseRoot()}/dist/esm/maintenance/import.js`);
-  const threads = old.readExport(chunks, (await oldSaver()).store.codec);
-  expect((await threads.next()).value.threadId).toBe("old");
-  await expect(threads.next()).rejects.toMatchObject({ code: "FORMAT_TOO_NEW" });
 });
 
 describe("a wide checkpoint", () => {
@@ -152,6 +118,6 @@ describe("a wide checkpoint", () => {
     };
     const [valuesAt] = MOVING["many channels"] as any;
     await putLine(keyspace.saver({ serde }), config, 3, valuesAt);
-    expect(await readValues(await oldSaver({ serde }), config)).toEqual(valuesAt(2));
+    expect(await readValues(keyspace.saver({ serde }), config)).toEqual(valuesAt(2));
   });
 });

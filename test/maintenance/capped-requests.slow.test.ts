@@ -1,12 +1,10 @@
 import { randomBytes } from "node:crypto";
 import { describe, expect, it, onTestFinished } from "vitest";
-import { firstRelease } from "../support/first-release.js";
 import { putLine, putValues, readValues, threadConfig } from "../support/scripted-thread.js";
 import { textOf } from "../support/seeded-random.js";
 import { useKeyspace } from "../support/use-keyspace.js";
 import { exportText, importText } from "../transfer/threads.js";
 
-const first = await firstRelease();
 const config = threadConfig();
 const PAGE_BYTES = 512 * 1024;
 

@@ -1,14 +1,13 @@
 import { describe, expect, it } from "vitest";
+import { frozen, thaw } from "../fixtures/releases.js";
 import { chat, deltaList, LISTS } from "../support/graphs.js";
 import { useKeyspace } from "../support/use-keyspace.js";
 import { collect } from "../support/collect.js";
 import { encryptingSerde } from "../support/encrypting-serde.js";
-import { firstRelease } from "../support/first-release.js";
 import { putLine, putValues, threadConfig } from "../support/scripted-thread.js";
 import { textOf } from "../support/seeded-random.js";
 import { imageOf, notesGraph, takeTurn } from "../transfer/threads.js";
 
-const first = await firstRelease();
 const keyspace = useKeyspace();
 const key = (name, id = "t") => `${keyspace.prefix}:{${id}}:${name}`;
 const growing = (step) => ({ list: Array.from({ length: step + 1 }, (_, i) => textOf(i)) });
@@ -39,9 +38,7 @@ describe("verify", () => {
   });
 
   it("notices a flipped byte in any field of the archive", async () => {
-    await putLine(keyspace.saver(), threadConfig(), 12, growing);
-    // The first release gives even a short thread a snapshot.
-    await new first.RedisDeltaSaver(keyspace.redis.client, { prefix: keyspace.prefix }).compact("t");
+    await thaw(keyspace.redis.client, keyspace.prefix, frozen("0.1", "short, compacted"), { as: "t" });
     const { client } = keyspace.redis;
     const fields = (await client.callBuffer("HKEYS", key("archive"))) as Buffer[];
     expect(fields).toHaveLength(6);
@@ -53,7 +50,7 @@ describe("verify", () => {
       expect(await keyspace.saver().verify("t")).toMatchObject({ ok: false });
       await client.hset(key("archive"), field, sound);
     }
-    expect(await keyspace.saver().verify("t")).toMatchObject({ ok: true, checkpoints: 12 });
+    expect(await keyspace.saver().verify("t")).toMatchObject({ ok: true, checkpoints: 15 });
   });
 
   it("notices any record that is taken from the index", async () => {

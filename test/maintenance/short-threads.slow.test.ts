@@ -4,18 +4,14 @@ import { Command } from "@langchain/langgraph";
 import { describe, expect, it } from "vitest";
 import { collect } from "../support/collect.js";
 import { encryptingSerde } from "../support/encrypting-serde.js";
-import { firstRelease } from "../support/first-release.js";
 import { approvalsGraph, ask, chat, chatGraph, LISTS, readChat, transcript, wholeHistory } from "../support/graphs.js";
 import { putLine, putValues, readValues, threadConfig } from "../support/scripted-thread.js";
 import { textOf } from "../support/seeded-random.js";
 import { useKeyspace } from "../support/use-keyspace.js";
 
-const first = await firstRelease();
 const keyspace = useKeyspace();
 const config = threadConfig();
 const key = (name: string) => `${keyspace.prefix}:{t}:${name}`;
-const firstSaver = (options = {}) =>
-  new first.RedisDeltaSaver(keyspace.redis.client, { prefix: keyspace.prefix, ...options });
 const COMPACTED_KEYS = ["archive", "index", "meta"];
 
 /** Compacts, and checks what every compaction promises. */
@@ -23,10 +19,8 @@ async function compact(options = {}) {
   const history = await wholeHistory(keyspace.saver(options));
   const report = await keyspace.saver().compact("t");
   expect(report.bytesAfter).toBeLessThanOrEqual(report.bytesBefore);
-  for (const saver of [keyspace.saver(options), firstSaver(options)]) {
-    expect(await wholeHistory(saver)).toEqual(history);
-    expect(await saver.verify("t")).toMatchObject({ ok: true, notes: [] });
-  }
+  expect(await wholeHistory(keyspace.saver(options))).toEqual(history);
+  expect(await keyspace.saver(options).verify("t")).toMatchObject({ ok: true, notes: [] });
   const { recordBytes, streamBytes, segmentBytes, snapshotBytes } = await keyspace.saver().stats("t");
   expect(recordBytes + streamBytes + segmentBytes + snapshotBytes).toBe(report.bytesAfter);
   return report;
@@ -59,8 +53,8 @@ describe("compacting a short thread", () => {
   it.each([
     ["no serde", {}],
     ["an encrypting serde", { serde: encryptingSerde() }],
-  ])("lets workers of either release that hold it from before go on, with %s", async (_, options) => {
-    const savers = [firstSaver(options), keyspace.saver(options)];
+  ])("lets workers that hold it from before go on, with %s", async (_, options) => {
+    const savers = [keyspace.saver(options), keyspace.saver(options)];
     for (let turn = 0; turn < 6; turn++) {
       await chat(savers[Math.floor(turn / 2) % 2], turn, turn + 1);
       await compact(options);
@@ -76,8 +70,8 @@ describe("compacting a short thread", () => {
     expect(await readChat(savers[1], threadConfig("copy"))).toEqual(transcript(8));
   });
 
-  it.each(["first", "current"])("takes a write that the %s release built on what is gone", async (release) => {
-    const saver = release === "first" ? firstSaver() : keyspace.saver();
+  it("takes a write that was built on what is gone", async () => {
+    const saver = keyspace.saver();
     const valuesAt = (step: number) => ({ a: [textOf(step)], b: [textOf(-step - 1)] });
     const configs = await putLine(saver, config, 6, valuesAt);
     await compact();
@@ -100,7 +94,7 @@ describe("compacting a short thread", () => {
   it("leaves every checkpoint forkable, and a listing under way goes on", async () => {
     await chat(keyspace.saver(), 0, 8);
     const history = await collect<any>(keyspace.saver().list(config));
-    const listing = firstSaver().list(config);
+    const listing = keyspace.saver().list(config);
     const listed = [(await listing.next()).value];
     await compact();
     expect([...listed, ...(await collect(listing))]).toEqual(history);
@@ -109,9 +103,9 @@ describe("compacting a short thread", () => {
     expect(await readChat(keyspace.saver())).toEqual(transcript(3));
   });
 
-  it.each(Object.entries(LISTS))("lets the first release resume a paused subgraph with %s", async (_name, list) => {
+  it.each(Object.entries(LISTS))("lets a worker resume a paused subgraph with %s", async (_name, list) => {
     const ran = [];
-    const graph = approvalsGraph(firstSaver(), ran, { nested: true, list });
+    const graph = approvalsGraph(keyspace.saver(), ran, { nested: true, list });
     let state = await graph.invoke({ done: [] }, config);
     for (const resume of ["a", "b", "c"]) {
       await keyspace.saver().compact("t");
@@ -129,14 +123,6 @@ describe("compacting a short thread", () => {
     await expect(keyspace.saver().compact("t")).rejects.toMatchObject({ code: "DATA_DAMAGED" });
     expect(await readValues(keyspace.saver(), configs[0])).toEqual({ step: 0 });
   });
-
-  it("removes the snapshot and the empty streams that the first release left", async () => {
-    await chat(keyspace.saver(), 0, 5);
-    expect(await firstSaver().compact("t")).toMatchObject({ snapshot: true });
-    await compact();
-    expect(await keyspace.keys()).toEqual(COMPACTED_KEYS.map(key));
-    expect(await keyspace.saver().stats("t")).toMatchObject({ snapshotBytes: 0, segments: 1 });
-  });
 });
 
 describe("compaction never leaves a thread larger", () => {
@@ -150,7 +136,7 @@ describe("compaction never leaves a thread larger", () => {
     expect(await keyspace.saver().compact("t")).toMatchObject({ snapshot: false, notes: [] });
     expect(await keyspace.bytes()).toBeLessThan(Math.min(before, url.length));
     expect(await keyspace.keys()).toEqual(COMPACTED_KEYS.map(key));
-    expect((await readValues(firstSaver(), config)).messages[0]).toEqual(picture);
+    expect((await readValues(keyspace.saver(), config)).messages[0]).toEqual(picture);
   });
 
   it.each([300, 200_000])("with %i bytes that do not compress, and stops counting as due", async (size) => {

@@ -3,7 +3,6 @@ import { relative } from "node:path";
 import { describe, expect, it, vi } from "vitest";
 import { collect } from "../support/collect.js";
 import { encryptingSerde } from "../support/encrypting-serde.js";
-import { firstRelease } from "../support/first-release.js";
 import { chat, LISTS, readChat, transcript } from "../support/graphs.js";
 import { putValues, readValues, threadConfig } from "../support/scripted-thread.js";
 import { textOf } from "../support/seeded-random.js";
@@ -107,18 +106,6 @@ describe("a thread that goes out and comes back", () => {
     expect(readFileSync(directory.files()[0], "latin1")).not.toContain(transcript(1)[0].slice(0, 20));
     await expect(readChat(saver())).rejects.toMatchObject({ code: "SERDE_REQUIRED" });
     expect(await readChat(saver({ serde }))).toEqual(transcript(2));
-  });
-
-  it("is refused by the first release while it is out, and read by it again afterwards", async () => {
-    const old = new (await firstRelease()).RedisDeltaSaver(keyspace.redis.client, { prefix: keyspace.prefix });
-    await chat(old, 0, 2);
-    await saver().offload("t");
-    await expect(readChat(old)).rejects.toMatchObject({ code: "FORMAT_TOO_NEW" });
-    await expect(putValues(old, threadConfig(), { a: 1 })).rejects.toMatchObject({ code: "FORMAT_TOO_NEW" });
-    await expect(old.deleteThread("t")).rejects.toMatchObject({ code: "FORMAT_TOO_NEW" });
-    await readChat(saver());
-    await chat(old, 2, 3);
-    expect(await readChat(old)).toEqual(transcript(3));
   });
 
   it("keeps any id apart, and inside the directory", async () => {

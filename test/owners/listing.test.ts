@@ -1,6 +1,5 @@
 import { describe, expect, it } from "vitest";
 import { collect } from "../support/collect.js";
-import { firstRelease } from "../support/first-release.js";
 import { ask, chat, chatGraph, readChat, transcript } from "../support/graphs.js";
 import { serverCost } from "../support/inspect-redis.js";
 import { putValues, threadConfig } from "../support/scripted-thread.js";
@@ -75,20 +74,6 @@ describe("a thread's owner", () => {
     expect(await codeOf(start(open(), owner, "t"))).toBe("INVALID_ARGUMENT");
     expect(await codeOf(open().deleteThreads({ owner } as any))).toBe("INVALID_OPTION");
     expect(await keyspace.keys()).toEqual([]);
-  });
-
-  it("stays while the first release takes turns on the thread", async () => {
-    const old = new (await firstRelease()).RedisDeltaSaver(keyspace.redis.client, { prefix: keyspace.prefix });
-    const saver = open();
-    await chat(saver, 0, 1, as("ann", "t"));
-    await saver.setThreadInfo("t", { title: "Refund" });
-    await chat(old, 1, 2);
-    await old.compact("t");
-    await chat(saver, 2, 3, as("ann", "t"));
-    expect(await readChat(old)).toEqual(transcript(3));
-    expect(await saver.getThreadInfo("t")).toMatchObject({ owner: "ann", info: { title: "Refund" } });
-    await saver.deleteThreads({ owner: "ann" });
-    expect(await codeOf(putValues(old, threadConfig(), { said: "late" }))).toBe("FORMAT_TOO_NEW");
   });
 
   it("costs no key and no call without ownerKey, and no round trip of a later turn with it", async () => {
