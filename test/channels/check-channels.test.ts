@@ -8,10 +8,7 @@ import {
 import { START, UntrackedValueChannel } from "@langchain/langgraph";
 import { RemoteGraph } from "@langchain/langgraph/remote";
 import { expect, test } from "vitest";
-import { checkChannels } from "../../src/channels/check-channels.js";
-import { DiffChannel } from "../../src/channels/diff-channel.js";
-import { stampMessageIds } from "../../src/channels/messages.js";
-import { withDiffChains } from "../../src/channels/with-diff-chains.js";
+import { checkChannels, DiffChannel, stampMessageIds, withDiffChains } from "../../src/index.js";
 import { delta, diff, diffMessages, echo, plain, stateGraph, thread } from "./graphs.js";
 
 const wrapped = () => withDiffChains(new MemorySaver());

@@ -1,7 +1,7 @@
 import { AIMessage, HumanMessage, RemoveMessage } from "@langchain/core/messages";
 import { Annotation, Command, END, MemorySaver, Overwrite, Send, START } from "@langchain/langgraph";
 import { describe, expect, test } from "vitest";
-import { DiffChannel } from "../../src/channels/diff-channel.js";
+import { DiffChannel } from "../../src/index.js";
 import { isDiffChain } from "../../src/delta/write-log.js";
 import { collect } from "../support/collect.js";
 import { approval, chat, diff, diffMessages, echo, historyOf, historyValues, ids, plain, range } from "./graphs.js";

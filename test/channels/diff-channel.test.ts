@@ -5,8 +5,7 @@ import { Annotation, BinaryOperatorAggregate, END, MemorySaver, MessagesAnnotati
 import { messagesStateReducer, Overwrite, REMOVE_ALL_MESSAGES, START, StateGraph } from "@langchain/langgraph";
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
-import { DiffChannel } from "../../src/channels/diff-channel.js";
-import { stampMessageIds } from "../../src/channels/messages.js";
+import { DiffChannel, stampMessageIds } from "../../src/index.js";
 import { createDiffChain } from "../../src/delta/write-log.js";
 import { concat, diff, diffMessages, echo, ids, range, stateGraph, texts, thread, valuesOf } from "./graphs.js";
 

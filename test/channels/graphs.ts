@@ -1,6 +1,6 @@
 import { AIMessage } from "@langchain/core/messages";
 import { Annotation, DeltaChannel, interrupt, messagesStateReducer, START, StateGraph } from "@langchain/langgraph";
-import { DiffChannel } from "../../src/channels/diff-channel.js";
+import { DiffChannel } from "../../src/index.js";
 
 export const concat = (list, write) => list.concat(write);
 export const plain = (reducer = concat, initial = () => []) => Annotation({ reducer, default: initial });

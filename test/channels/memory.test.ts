@@ -1,7 +1,7 @@
 import { MemorySaver } from "@langchain/langgraph";
 import { deltaChannelHistoryTests } from "@langchain/langgraph-checkpoint-validation";
 import { expect, test } from "vitest";
-import { withDiffChains } from "../../src/channels/with-diff-chains.js";
+import { withDiffChains } from "../../src/index.js";
 import { diff, echo, range, thread, valuesOf } from "./graphs.js";
 import { wrapperSuite } from "./wrapper-suite.js";
 

@@ -1,7 +1,6 @@
 import { deltaChannelHistoryTests } from "@langchain/langgraph-checkpoint-validation";
 import { describe, expect, test } from "vitest";
-import { checkChannels } from "../../src/channels/check-channels.js";
-import { withDiffChains } from "../../src/channels/with-diff-chains.js";
+import { checkChannels, withDiffChains } from "../../src/index.js";
 import { hasPostgres, usePostgres } from "../support/use-postgres.js";
 import { delta, diff, echo, historyOf, range, thread, valuesOf } from "./graphs.js";
 import { wrapperSuite } from "./wrapper-suite.js";

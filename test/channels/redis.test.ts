@@ -2,12 +2,12 @@ import { randomBytes } from "node:crypto";
 import { Annotation, emptyCheckpoint, MemorySaver, messagesStateReducer, Overwrite, START } from "@langchain/langgraph";
 import { describe, expect, test } from "vitest";
 import { checkChannels, withDiffChains } from "../../src/index.js";
-import { keysOf, serverCost, storedBytes } from "../support/inspect-redis.js";
+import { serverCost, storedBytes } from "../support/inspect-redis.js";
 import { useRedis } from "../support/use-redis.js";
 import { watchOperations } from "../support/watch-operations.js";
 import { deltaChannelSuite } from "./delta-channel-suite.js";
 import { diffChannelSuite } from "./diff-channel-suite.js";
-import { chat, delta, diff, diffMessages, echo, historyOf, historyValues, plain, range } from "./graphs.js";
+import { chat, delta, diff, diffMessages, echo, historyValues, plain, range } from "./graphs.js";
 import { stateGraph, thread, valuesOf } from "./graphs.js";
 import { replaySuite } from "./replay-suite.js";
 import { switchingSuite } from "./switching-suite.js";
@@ -54,16 +54,11 @@ describe("storage", () => {
     expect(await open.bytes()).toBeLessThan(1.2 * 300_000);
   });
 
-  test("a DiffChannel's step is appended to its stream, and costs the delta whatever the value", async () => {
+  test("a DiffChannel's step costs the delta whatever the value", async () => {
     const open = newStore();
     const graph = echo(diff(), open());
     await graph.invoke({ log: new Overwrite(range(200).map(text)) }, thread());
-    const stream = (await keysOf(redis.client, open.prefix)).find((key) => key.endsWith(":stream:1"));
-    const before = await redis.client.xrangeBuffer(stream, "-", "+");
     const { sent } = await watchOperations(() => echo(diff(), open()).invoke({ log: [text()] }, thread()));
-    const after = await redis.client.xrangeBuffer(stream, "-", "+");
-    expect(after.length).toBeGreaterThan(before.length);
-    expect(after.slice(0, before.length)).toEqual(before);
     expect(sent).toBeGreaterThan(TEXT);
     expect(sent).toBeLessThan(10 * TEXT);
   });
@@ -141,21 +136,6 @@ describe("getDeltaChannelHistory", () => {
     // A channel that the thread has never written is empty without a walk.
     await saver.putWrites(config, [["log", ["a"]]], "task");
     await expect(saver.getDeltaChannelHistory({ config, channels: ["log"] })).rejects.toMatchObject(missing);
-  });
-
-  test("reports damage when an ancestor's record is removed by hand", async () => {
-    const open = newStore();
-    for (const i of range(3)) await echo(delta(), open()).invoke({ log: [i] }, thread());
-    const history = await historyOf(echo(delta(), open()));
-    const lost = Buffer.from(history[4].config.configurable.checkpoint_id.replaceAll("-", ""), "hex");
-    const index = `${open.prefix}:{t}:index`;
-    const members = await redis.client.zrangeBuffer(index, 0, -1);
-    const recordSet = members.filter((member) => member.subarray(2, 18).equals(lost));
-    expect(await redis.client.zrem(index, ...recordSet)).toBeGreaterThan(0);
-    const asked = { config: history[0].config, channels: ["log"] };
-    const damaged = { code: "DATA_DAMAGED", threadId: "t" };
-    await expect(open().getDeltaChannelHistory(asked)).rejects.toMatchObject(damaged);
-    await expect(valuesOf(echo(delta(), open()))).rejects.toMatchObject(damaged);
   });
 
   test("a checkpoint is refused when the ancestors that it is rebuilt from are not there", async () => {

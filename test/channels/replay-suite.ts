@@ -1,7 +1,7 @@
 import { AIMessage, RemoveMessage, SystemMessage } from "@langchain/core/messages";
 import { END, Overwrite, START } from "@langchain/langgraph";
 import { describe, expect, test } from "vitest";
-import { DiffChannel } from "../../src/channels/diff-channel.js";
+import { DiffChannel } from "../../src/index.js";
 import { diff, diffMessages, ids, range, stateGraph, storedValue, texts, thread, valuesOf } from "./graphs.js";
 
 class Clear {

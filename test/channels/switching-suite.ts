@@ -1,7 +1,6 @@
 import { Command, interrupt, messagesStateReducer, START } from "@langchain/langgraph";
 import { describe, expect, test } from "vitest";
-import { DiffChannel } from "../../src/channels/diff-channel.js";
-import { flattenDiffChannels } from "../../src/channels/flatten-diff-channels.js";
+import { DiffChannel, flattenDiffChannels } from "../../src/index.js";
 import { approval, chat, delta, diff, diffMessages, echo, historyOf, ids, plain, range } from "./graphs.js";
 import { stateGraph, storedValue, thread, valuesOf } from "./graphs.js";
 

@@ -1,7 +1,6 @@
 import { MemorySaver, START } from "@langchain/langgraph";
 import { describe, expect, test, vi } from "vitest";
-import { flattenDiffChannels } from "../../src/channels/flatten-diff-channels.js";
-import { withDiffChains } from "../../src/channels/with-diff-chains.js";
+import { flattenDiffChannels, withDiffChains } from "../../src/index.js";
 import { handleFor, isDiffChain } from "../../src/delta/write-log.js";
 import { collect } from "../support/collect.js";
 import { deltaChannelSuite } from "./delta-channel-suite.js";

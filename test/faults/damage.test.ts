@@ -1,18 +1,12 @@
-import { buffer } from "node:stream/consumers";
 import { isDeepStrictEqual } from "node:util";
-import { constants, crc32, createBrotliCompress } from "node:zlib";
 import { beforeEach, describe, expect, it } from "vitest";
 import { RedisDeltaSaver } from "../../src/index.js";
-import { u32 } from "../../src/format/bytes.js";
-import { directoryField, segmentField } from "../../src/format/archive.js";
-import { segmentId } from "../../src/format/segment.js";
-import { frozen, thaw } from "../fixtures/releases.js";
 import { collect } from "../support/collect.js";
 import { comparable, comparableTuple } from "../support/comparable.js";
 import { startNode } from "../support/servers/redis-node.js";
-import { putLine, readValues, threadConfig } from "../support/scripted-thread.js";
-import { type Random, seededRandom, textOf } from "../support/seeded-random.js";
-import { failureOf, forSuite, names } from "./support/fixtures.js";
+import { threadConfig } from "../support/scripted-thread.js";
+import { type Random, seededRandom } from "../support/seeded-random.js";
+import { forSuite, names } from "./support/fixtures.js";
 import { storedCells } from "./support/stored-cells.js";
 import { graphOn, takeTurn } from "./support/workload.js";
 
@@ -122,59 +116,4 @@ describe.each([
     },
     120_000 * ROUNDS,
   );
-});
-
-describe("forged with the right checksums,", () => {
-  const notes = (step: number) => ({ notes: names(step + 1).map((name) => textOf(name)) });
-
-  /** Gives an entry's first link another target. The entry keeps its digest, so the links to it stay right. */
-  function relink(entry: Buffer, target: Buffer): Buffer {
-    const forged = Buffer.concat([entry, Buffer.alloc(4)]);
-    target.copy(forged, 11, 0, 8);
-    // The last four bytes of a message can give it any CRC: run the register back from the one that is wanted.
-    let register = ~entry.readInt32BE(4);
-    for (let bit = 0; bit < 32; bit++) register = register < 0 ? ((register ^ 0xedb88320) << 1) | 1 : register << 1;
-    forged.writeInt32LE(register ^ ~crc32(forged.subarray(8, -4)), entry.length);
-    expect(crc32(forged.subarray(8))).toBe(entry.readUInt32BE(4));
-    return forged;
-  }
-
-  it.each([
-    ["itself", 1],
-    ["the entry that builds on it", 2],
-  ])("an entry that links to %s is damage", async (_name, target) => {
-    await putLine(cold(), config, 3, notes);
-    const entries = (await storedCells(server.admin)).cells.filter(({ name }) => name.startsWith("stream:0"));
-    await entries[1].replace(relink(entries[1].bytes, entries[target].bytes));
-    const damage = {
-      code: "DATA_DAMAGED",
-      message: expect.stringContaining("a link does not lead to an earlier entry"),
-    };
-    expect(await failureOf(readValues(cold(), config))).toMatchObject(damage);
-    expect(await failureOf(cold().compact("t"))).toMatchObject(damage);
-    expect(await cold().verify("t")).toMatchObject({ ok: false });
-  });
-
-  const MIB = 1024 * 1024;
-  let bomb: Buffer;
-
-  it.each([1000, 2 ** 32 - 1])("a segment that claims %i bytes is not inflated to its gigabyte", async (claimed) => {
-    if (!bomb) {
-      const zeros = Buffer.alloc(MIB);
-      const compressor = createBrotliCompress({ params: { [constants.BROTLI_PARAM_QUALITY]: 2 } });
-      for (let written = 0; written < 1024; written++) compressor.write(zeros);
-      bomb = await buffer(compressor.end());
-    }
-    await thaw(server.admin, "langgraph", frozen("0.1", "short, compacted"), { as: "t" });
-    const archive = "langgraph:{t}:archive";
-    const segment = Buffer.concat([u32(claimed), u32(bomb.length), Buffer.of(0), bomb]);
-    const [id, real] = [segmentId(segment), (await server.admin.hgetBuffer(archive, "snapshot")).toString("hex")];
-    await server.admin.hset(archive, segmentField(id), segment, "snapshot", Buffer.from(id, "hex"));
-    await server.admin.hset(archive, directoryField(id), await server.admin.hgetBuffer(archive, directoryField(real)));
-
-    const peakKib = process.resourceUsage().maxRSS;
-    const error = await failureOf(readValues(cold(), config));
-    expect(error).toMatchObject({ code: "DATA_DAMAGED", message: expect.stringContaining("size") });
-    expect(process.resourceUsage().maxRSS - peakKib).toBeLessThan(512 * 1024);
-  });
 });

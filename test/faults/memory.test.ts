@@ -6,6 +6,7 @@ import { putLine, putValues, readValues, threadConfig } from "../support/scripte
 import { textOf } from "../support/seeded-random.js";
 import { failureOf, forTest, names, OLD_AND_NEW, open } from "./support/fixtures.js";
 import { Ledger, turnsOf } from "./support/ledger.js";
+import { storedCells } from "./support/stored-cells.js";
 import { takeTurn } from "./support/workload.js";
 
 const allowMore = async (server, bytes: number) =>
@@ -64,25 +65,32 @@ describe.each(OLD_AND_NEW)("on %s", (flavor) => {
 
   it.each(["allkeys-random", "volatile-lru"])("under %s a thread is whole, gone or named as torn", async (policy) => {
     const server = await forTest(startNode({ flavor, args: ["--maxmemory-policy", policy] }));
-    const warm = await open(server, { defaultTTL: 60 });
+    const [writer, warm] = [await open(server, { defaultTTL: 60 }), await open(server, { defaultTTL: 60 })];
     const ids = names(60);
     const valuesAt = (step: number) => ({ messages: names(step + 1).map((n) => textOf(n)), draft: textOf(step) });
-    await Promise.all(ids.map((id) => putLine(warm, threadConfig(id), 3, valuesAt)));
-    while ((await server.admin.dbsize()) > 2.5 * ids.length) await allowMore(server, -20_000);
+    await Promise.all(ids.map((id) => putLine(writer, threadConfig(id), 3, valuesAt)));
+    // Half are compacted, and all are at rest, so that only eviction changes their keys.
+    for (const id of ids.slice(30)) await warm.compact(id);
+    await writer.end();
+    for (const id of ids) await readValues(warm, threadConfig(id));
+    const countKeys = async (id: string) => (await server.admin.keys(`*{${id}}*`)).length;
+    const whole = await Promise.all(ids.map(countKeys));
+    const total = await server.admin.dbsize();
+    while ((await server.admin.dbsize()) > 0.6 * total) await allowMore(server, -5000);
     await server.admin.config("SET", "maxmemory", 0);
 
     const cold = await open(server, { cache: false });
     const listed = await collect(cold.listThreads());
     let torn = 0;
-    for (const id of ids) {
-      const left = (await server.admin.keys(`langgraph:{${id}}:*`)).length;
+    for (const [at, id] of ids.entries()) {
+      const left = await countKeys(id);
       for (const saver of [warm, cold]) {
         const outcome = await readValues(saver, threadConfig(id)).catch((error) => error.code);
         expect(left === 0 ? [undefined] : [valuesAt(2), "THREAD_TORN"], id).toContainEqual(outcome);
         if (outcome === "THREAD_TORN") torn++;
       }
       const summary = listed.filter(({ threadId }) => threadId === id).map(({ error }) => error?.code ?? "whole");
-      expect(summary, id).toEqual(left === 0 ? [] : [left === 4 ? "whole" : "THREAD_TORN"]);
+      expect(summary, id).toEqual(left === 0 ? [] : [left === whole[at] ? "whole" : "THREAD_TORN"]);
     }
     expect(torn).toBeGreaterThan(0);
     for (const id of ids) await warm.deleteThread(id);
@@ -90,12 +98,20 @@ describe.each(OLD_AND_NEW)("on %s", (flavor) => {
   });
 });
 
-it("lists and deletes a thread of which eviction has left one stream", async () => {
+it("lists and deletes a thread of which eviction has left any one key", async () => {
   const server = await forTest(startNode());
-  await putValues(await open(server), threadConfig(), { draft: textOf(1) });
-  await server.admin.del("langgraph:{t}:meta", "langgraph:{t}:index");
-  const saver = await open(server);
-  expect(await collect(saver.listThreads())).toMatchObject([{ threadId: "t", error: { code: "THREAD_TORN" } }]);
-  await saver.deleteThread("t");
-  expect(await server.admin.keys("*")).toEqual([]);
+  const writer = await open(server);
+  const [first] = await putLine(writer, threadConfig(), 3, (step) => ({ draft: textOf(step) }));
+  await writer.compact("t");
+  await putValues(writer, first, { draft: textOf("later") });
+  const { keys, restore } = await storedCells(server.admin);
+  expect(keys.length).toBeGreaterThan(2);
+  for (const left of keys) {
+    await restore();
+    await server.admin.del(keys.filter((key) => key !== left));
+    const saver = await open(server);
+    expect(await collect(saver.listThreads()), left).toMatchObject([{ threadId: "t", error: { code: "THREAD_TORN" } }]);
+    await saver.deleteThread("t");
+    expect(await server.admin.keys("*")).toEqual([]);
+  }
 });

@@ -3,6 +3,7 @@ import { on, once } from "node:events";
 import { BaseCheckpointSaver } from "@langchain/langgraph-checkpoint";
 import { afterAll, beforeAll, expect, it } from "vitest";
 import { collect } from "../support/collect.js";
+import { lockKeyOf } from "../support/inspect-redis.js";
 import { startNode, until } from "../support/servers/redis-node.js";
 import { threadConfig } from "../support/scripted-thread.js";
 import { forSuite, names, open, PATIENT_MS } from "./support/fixtures.js";
@@ -89,8 +90,9 @@ it("without the lock, threads fork and every branch reads back whole", async () 
 it("a process that is killed while it holds the lock frees it, as does one killed while it waits", async () => {
   const [holder, waiter, ...others] = workers;
   const threadId = "crash";
-  const waiting = (count: number) =>
-    until(async () => (await server.admin.hlen("langgraph:{crash}:lock:line")) >= count);
+  const lockKey = await lockKeyOf(server.admin, await open(server), threadId);
+  const lineKey = async () => (await server.admin.keys(`${lockKey}?*`))[0];
+  const waiting = (count: number) => until(async () => (await server.admin.hlen(await lineKey())) >= count);
   await holder.turn({ threadId, label: "holder", lock, hang: true });
   waiter.child.send({ threadId, label: "waiter", lock });
   await waiting(1);
@@ -98,15 +100,15 @@ it("a process that is killed while it holds the lock frees it, as does one kille
   await waiting(3);
   await Promise.all([waiter, holder].map(({ child }) => (child.kill("SIGKILL"), once(child, "exit"))));
   // Nobody renews the lease now, so the rest of it can be cut short.
-  const left = await server.admin.pttl("langgraph:{crash}:lock");
+  const left = await server.admin.pttl(lockKey);
   expect(left).toBeGreaterThan(0);
   expect(left).toBeLessThanOrEqual(lock.leaseMs);
-  await server.admin.pexpire("langgraph:{crash}:lock", 100);
+  await server.admin.pexpire(lockKey, 100);
   await Promise.all(turns);
 
   const reader = await open(server);
   const [first, ...rest] = await turnsOf(reader, threadId);
   expect([first, ...rest.toSorted()]).toEqual(["holder", "survivor 0", "survivor 1"]);
   await ledger.expectKept(reader);
-  await expect.poll(() => server.admin.keys("*:lock*")).toEqual([]);
+  await expect.poll(() => server.admin.keys(`${lockKey}*`)).toEqual([]);
 });

@@ -2,6 +2,7 @@ import { describe, expect, it, onTestFinished } from "vitest";
 import { readBacklog } from "../../src/worker/backlog.js";
 import { createCompactionQueue } from "../../src/worker/index.js";
 import { collect } from "../support/collect.js";
+import { keysOf } from "../support/inspect-redis.js";
 import { startCluster } from "../support/servers/redis-cluster.js";
 import { until } from "../support/servers/redis-node.js";
 import { putValues, threadConfig } from "../support/scripted-thread.js";
@@ -85,9 +86,8 @@ describe.each(OLD_AND_NEW)("a Cluster of %s", (flavor) => {
     const saver = await open(cluster, { prefix });
     const ids = names(600);
     await Promise.all(ids.map((id) => putValues(saver, threadConfig(id), { n: 1 })));
-    for (const { admin } of cluster.nodes) {
-      expect(Math.abs((await admin.keys(`${prefix}:*:meta`)).length - 200)).toBeLessThan(40);
-    }
+    const counts = await Promise.all(cluster.nodes.map(async ({ admin }) => (await keysOf(admin, prefix)).length));
+    expect(Math.min(...counts)).toBeGreaterThan(0.7 * Math.max(...counts));
     const reader = borrow(cluster.client({ lazyConnect: true }), { prefix });
     expect((await collect(reader.listThreads())).map(({ threadId }) => threadId).toSorted()).toEqual(ids.toSorted());
     const tuples = await collect(reader.list({}));

@@ -1,6 +1,8 @@
 import { Redis } from "ioredis";
 import { describe, expect, it } from "vitest";
 import { collect } from "../support/collect.js";
+import { storedParts } from "../support/inspect-redis.js";
+import { intercept } from "../support/intercept.js";
 import { startNode } from "../support/servers/redis-node.js";
 import { putValues, readValues, threadConfig } from "../support/scripted-thread.js";
 import { seededRandom, textOf } from "../support/seeded-random.js";
@@ -53,17 +55,22 @@ it("carries on while scripts are flushed", async () => {
   await load.finish(await open(server));
 });
 
-it("appends nothing more when a write whose reply was lost runs again", async () => {
+it("stores nothing more when a write whose reply was lost runs again", async () => {
   const server = await forTest(startNode());
-  const proxy = await forTest(startProxy(server.port));
+  const proxy = await intercept(server);
   const saver = await open(proxy);
   const first = await putValues(saver, threadConfig(), { notes: [textOf(1)] });
-  proxy.fate = () => (proxy.seen["drop reply"] < 3 ? "drop reply" : "pass");
+  const stored = [];
+  proxy.visit = async ({ send }) => {
+    if (stored.length === 3) return;
+    await send();
+    stored.push(await storedParts(server.admin, "langgraph"));
+    proxy.cut();
+  };
   const second = await putValues(saver, first, { notes: [textOf(1), textOf(2)] });
   await putValues(saver, second, { notes: [textOf(1), textOf(2), textOf(3)] });
 
-  expect(proxy.seen["drop reply"]).toBe(3);
-  expect(await server.admin.xlen("langgraph:{t}:stream:0")).toBe(3);
+  expect(stored).toEqual([stored[0], stored[0], stored[0]]);
   const reader = await open(server);
   expect(await collect(reader.listThreads())).toMatchObject([{ checkpoints: 3 }]);
   expect(await readValues(reader, threadConfig())).toEqual({ notes: [textOf(1), textOf(2), textOf(3)] });

@@ -23,8 +23,7 @@ async function grow(graph, workers: number, serde?) {
   // LangGraph's serializer gives a Buffer back as a Uint8Array.
   if (serde && Buffer.isBuffer(returned.x)) returned.x = new Uint8Array(returned.x);
   expect(values).toEqual(returned);
-  const format = Number(await redis.client.hget(`${options.prefix}:{t}:meta`, "format"));
-  return { total: sizes[1], ratio: sizes[1] / sizes[0], perTurn: (sizes[1] - sizes[0]) / TURNS, format };
+  return { total: sizes[1], ratio: sizes[1] / sizes[0], perTurn: (sizes[1] - sizes[0]) / TURNS };
 }
 
 function expectLinear({ ratio, perTurn }, { size = Infinity, perTurn: most = Infinity }) {
@@ -36,7 +35,6 @@ describe("storage stays linear", () => {
   it.each(Object.entries({ ...SHAPES, ...PLAIN_SHAPES }))("warm, cold and on two workers: %s", async (_, shape) => {
     const runs = [await grow(shape.graph, 1), await grow(shape.graph, Infinity), await grow(shape.graph, 2)];
     for (const run of runs) expectLinear(run, shape);
-    expect(runs.map((run) => run.format)).toEqual(runs.map(() => shape.format?.[0] ?? 1));
     expect(Math.max(runs[1].total, runs[2].total)).toBeLessThan(1.3 * runs[0].total);
   });
 
@@ -44,6 +42,5 @@ describe("storage stays linear", () => {
     const run = await grow(shape.graph, Infinity, encryptingSerde());
     // Each record and entry also takes a nonce, a tag and JSON's punctuation.
     expectLinear({ ...run, perTurn: run.perTurn - 1000 }, shape);
-    expect(run.format).toBe(shape.format?.[1] ?? 1);
   });
 });

@@ -2,8 +2,7 @@ import { AIMessage, HumanMessage, RemoveMessage } from "@langchain/core/messages
 import { Annotation, entrypoint, MessagesAnnotation, Send, START, StateGraph } from "@langchain/langgraph";
 import { seededRandom, textOf } from "../support/seeded-random.js";
 
-// Each shape is a graph that takes `{ turn }`. `size` is that of a value which does not grow, and `format` is the one
-// that the thread ends in: with the built-in codec, and behind a serde.
+// Each shape is a graph that takes `{ turn }`. `size` is that of a value which does not grow.
 
 const range = (length: number) => Array.from({ length }, (_, n) => n);
 const state = (fields) => Annotation.Root({ turn: Annotation(), ...fields });
@@ -53,7 +52,7 @@ const wide = (value) =>
 
 const history = (turn) => range(turn + 1).map((n) => textOf(n));
 
-export const SHAPES: Record<string, { graph; size?: number; perTurn?: number; format?: [number, number] }> = {
+export const SHAPES: Record<string, { graph; size?: number; perTurn?: number }> = {
   "a document with a few edits": { graph: changing((x = DOC, turn) => edited(x, turn)), size: 100_000 },
   "a Chinese document with a few edits": { graph: changing((x = CHINESE, turn) => edited(x, turn)), size: 120_000 },
   "a name replaced all over a file of code": {
@@ -139,17 +138,15 @@ export const SHAPES: Record<string, { graph; size?: number; perTurn?: number; fo
   "three contexts that take turns": { graph: changing((_, turn) => textOf(turn % 3, 20_000)), size: 20_000 },
   "a growing Buffer": {
     graph: changing((x = Buffer.alloc(0), turn) => Buffer.concat([x, bytesOf(turn, 400)])),
-    format: [2, 2],
   },
   "a Uint8Array within a record, with a few bytes changed": {
     graph: changing((x = { pixels: new Uint8Array(bytesOf(0, 30_000)) }, turn) => ({
       pixels: x.pixels.with(turn * 13, 0).with(20_000 + turn, 1),
     })),
     size: 30_000,
-    format: [2, 2],
   },
-  "a growing Map": { graph: changing((x, turn) => new Map(x).set(turn, { text: textOf(turn) })), format: [1, 2] },
-  "a growing Set": { graph: changing((x, turn) => new Set(x).add(textOf(turn))), format: [1, 2] },
+  "a growing Map": { graph: changing((x, turn) => new Map(x).set(turn, { text: textOf(turn) })) },
+  "a growing Set": { graph: changing((x, turn) => new Set(x).add(textOf(turn))) },
   "a subgraph whose input is a long string": { graph: calling(() => DOC), size: 100_000 },
   "a subgraph whose input is a growing string": { graph: calling((turn) => history(turn + 5).join("")) },
   "a Send that carries the state": {
@@ -182,8 +179,8 @@ export const SHAPES: Record<string, { graph; size?: number; perTurn?: number; fo
       },
     },
   },
-  "200 small channels": { graph: wide((label) => textOf(label, 10)), perTurn: 3000, format: [2, 2] },
-  "200 large channels": { graph: wide((label) => textOf(label, 300)), perTurn: 3000, format: [2, 2] },
+  "200 small channels": { graph: wide((label) => textOf(label, 10)), perTurn: 3000 },
+  "200 large channels": { graph: wide((label) => textOf(label, 300)), perTurn: 3000 },
 };
 
 /** LangGraph's serializer, which the tests' serde wraps, does not keep a typed array as it is. */
@@ -191,6 +188,5 @@ export const PLAIN_SHAPES: typeof SHAPES = {
   "a Float32Array with one cell changed": {
     graph: changing((x = Float32Array.from(range(25_000), Math.sin), turn) => x.with(turn * 31, turn)),
     size: 100_000,
-    format: [2, 2],
   },
 };

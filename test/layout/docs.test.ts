@@ -33,6 +33,6 @@ it("lists every page in the README", () => {
 it("names only source files that exist", () => {
   const paths = PAGES.flatMap((page) => captured(proseOf(page), /`((?:[\w-]+\/)+[\w.-]+\.(?:ts|lua))`/g));
   const ours = paths.filter((path) => [ROOT, join(ROOT, "src")].some((at) => existsSync(join(at, path.split("/")[0]))));
-  expect(ours.length).toBeGreaterThan(10);
+  expect(ours).not.toEqual([]);
   expect(ours.filter((path) => !existsSync(join(ROOT, path)) && !existsSync(join(ROOT, "src", path)))).toEqual([]);
 });

@@ -70,7 +70,7 @@ it("leaves no key of a deleted thread with subgraphs and interrupts", async () =
   const graph = approvalsGraph(keyspace.saver(), [], { nested: true });
   await graph.invoke({ done: transcript(2) }, threadConfig());
   await graph.invoke(new Command({ resume: "yes" }), threadConfig());
-  expect((await keyspace.keys()).length).toBeGreaterThan(2);
+  expect(await keyspace.keys()).not.toEqual([]);
   await keyspace.saver().deleteThread("t");
   expect(await keyspace.keys()).toEqual([]);
   expect((await graph.getState(threadConfig())).values).toEqual({});

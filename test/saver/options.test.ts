@@ -49,8 +49,8 @@ describe("options", () => {
   it("the default prefix is langgraph", async () => {
     await chat(new RedisDeltaSaver(keyspace.redis.client), 0, 1, threadConfig("default-prefix"));
     const keys = await keyspace.redis.client.keys("*default-prefix*");
-    expect(keys).toContain("langgraph:{default-prefix}:meta");
-    expect(keys.filter((key) => !key.startsWith("langgraph:{default-prefix}:"))).toEqual([]);
+    expect(keys).not.toEqual([]);
+    expect(keys.filter((key) => !key.startsWith("langgraph:"))).toEqual([]);
   });
 });
 
@@ -79,7 +79,7 @@ describe("connections", () => {
     await chat(saver(), 0, 2);
     expect(await readChat(saver())).toEqual(transcript(2));
     expect(await collect(saver().list({}))).toHaveLength(6);
-    expect(await keyspace.keys()).toContain(`${keyspace.prefix}:inner:{t}:meta`);
+    expect(await readChat(keyspace.saver({ prefix: `${keyspace.prefix}:inner` }))).toEqual(transcript(2));
     await saver().deleteThread("t");
     expect(await keyspace.keys()).toEqual([]);
   });

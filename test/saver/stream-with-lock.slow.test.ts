@@ -3,9 +3,10 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { setFlagsFromString } from "node:v8";
 import { runInNewContext } from "node:vm";
 import { Annotation, MessagesAnnotation, START, StateGraph } from "@langchain/langgraph";
-import { describe, expect, it } from "vitest";
+import { beforeEach, describe, expect, it } from "vitest";
 import { collect } from "../support/collect.js";
 import { ask, chat, chatGraph, plainList, readChat, reply, transcript } from "../support/graphs.js";
+import { lockKeyOf } from "../support/inspect-redis.js";
 import { putValues, readValues, threadConfig } from "../support/scripted-thread.js";
 import { useKeyspace } from "../support/use-keyspace.js";
 import { watchOperations } from "../support/watch-operations.js";
@@ -13,13 +14,16 @@ import { watchOperations } from "../support/watch-operations.js";
 const keyspace = useKeyspace();
 // In this mode the first item comes before any node has run.
 const VALUES = { ...threadConfig(), streamMode: "values" } as const;
-const lockKey = () => `${keyspace.prefix}:{t}:lock`;
-const isLocked = async () => (await keyspace.redis.client.exists(lockKey())) === 1;
+let lockKey: string;
+beforeEach(async () => void (lockKey = await lockKeyOf(keyspace.redis.client, keyspace.saver(), "t")));
+const isLocked = async () => (await keyspace.redis.client.exists(lockKey)) === 1;
 const graphOf = (checkpointer, node) =>
   new StateGraph(MessagesAnnotation).addNode("reply", node).addEdge(START, "reply").compile({ checkpointer });
 const block = (ms: number) => void Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, ms);
 
-/** Its steps are quicker than Redis, so their checkpoints queue up in LangGraph. The last node waits for its abort. */
+const slowSaver = async () => (await keyspace.intercepted(() => sleep(20))).saver;
+
+/** Its steps are quicker than a slow Redis, so their checkpoints queue up in LangGraph. The last node waits for its abort. */
 function hastyGraph(checkpointer, onLast: () => void) {
   const names = ["a", "b", "c", "d"];
   const last = (_, { signal }) => {
@@ -27,9 +31,6 @@ function hastyGraph(checkpointer, onLast: () => void) {
     onLast();
     return aborted.then(() => Promise.reject(signal.reason));
   };
-  const { connection } = checkpointer.keyspace;
-  const run = connection.run.bind(connection);
-  connection.run = async (operation, call) => (call.replicate && (await sleep(20)), run(operation, call));
   return new StateGraph(Annotation.Root({ notes: plainList() }))
     .addSequence([...names.map((name) => [name, () => ({ notes: [name] })]), ["last", last]] as never)
     .addEdge(START, "a" as never)
@@ -44,7 +45,7 @@ describe.each(["async", "exit"] as const)("a run that is cut short keeps its fin
   };
 
   it.each([undefined, "v2", "v3"])("when the reader leaves, with events of version %s", async (version) => {
-    const saver = keyspace.saver();
+    const saver = await slowSaver();
     let onLast;
     const reached = new Promise((resolve) => (onLast = resolve));
     const graph: any = hastyGraph(saver, onLast);
@@ -59,7 +60,7 @@ describe.each(["async", "exit"] as const)("a run that is cut short keeps its fin
   });
 
   it("when its own signal aborts it under withLock", async () => {
-    const saver = keyspace.saver();
+    const saver = await slowSaver();
     const stop = new AbortController();
     const graph = hastyGraph(saver, () => stop.abort(new Error("The client has gone.")));
     const turn = saver.withLock("t", () => graph.invoke({ notes: [] }, { ...config, signal: stop.signal }));
@@ -94,7 +95,7 @@ describe("streamWithLock", () => {
       yield await putValues(saver, threadConfig(), { n: 2 });
     });
     await stream.next();
-    await keyspace.redis.client.set(lockKey(), "another holder");
+    await keyspace.redis.client.set(lockKey, "another holder");
     await expect(stream.next()).rejects.toMatchObject({ code: "LOCK_LOST" });
     expect(await readValues(saver, threadConfig())).toEqual({ n: 1 });
   });
@@ -146,7 +147,7 @@ describe("streamWithLock", () => {
   });
 
   it("reports its wait", async () => {
-    await keyspace.redis.client.set(lockKey(), "another holder", "PX", 60);
+    await keyspace.redis.client.set(lockKey, "another holder", "PX", 60);
     const { operations } = await watchOperations(async () =>
       collect(await keyspace.saver().streamWithLock("t", async function* () {})),
     );
@@ -189,7 +190,7 @@ describe("a holder that is busy for longer than the lease", () => {
       const head = await putValues(saver, threadConfig(), { n: 1 });
       write();
       await written;
-      await keyspace.redis.client.del(lockKey());
+      await keyspace.redis.client.del(lockKey);
       await putValues(saver, head, { n: 3 });
     };
     await expect(saver.withLock("t", work)).rejects.toMatchObject({ code: "LOCK_LOST" });

@@ -22,7 +22,7 @@ describe("defaultTTL", () => {
     expect(await ttls()).toEqual(["none"]);
   });
 
-  it("is renewed on every key by a put, also on streams that the put does not touch", async () => {
+  it("is renewed on every key by a put, also on those that the put does not touch", async () => {
     const saver = keyspace.saver({ defaultTTL: 30 });
     const config = await putValues(saver, threadConfig(), { early: [textOf(1)] });
     expect(await ttls()).toEqual([30]);
@@ -31,7 +31,7 @@ describe("defaultTTL", () => {
     expect(await ttls()).toEqual([30]);
   });
 
-  it("covers a pending write that opens a stream, or a thread", async () => {
+  it("covers a pending write that opens a thread", async () => {
     const config = threadConfig("t", { checkpoint_ns: "", checkpoint_id: "not-yet-stored" });
     await keyspace.saver({ defaultTTL: 30 }).putWrites(config, [["items", [textOf(1)]]], "task");
     expect(await ttls()).toEqual([30]);
@@ -93,7 +93,7 @@ describe("setThreadTTL", () => {
     [90, 90],
     [5, 5],
     [null, "none"],
-  ])("to %s outlasts later turns, reads and new streams", async (setting, expected) => {
+  ])("to %s outlasts later turns, reads and new channels", async (setting, expected) => {
     const warm = saver();
     await chat(warm, 0, 1);
     expect(await saver().setThreadTTL("t", setting)).toBe(true);

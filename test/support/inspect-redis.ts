@@ -69,3 +69,11 @@ export async function serverCost(client: Redis, work: () => Promise<unknown>) {
   const after = await read();
   return Object.fromEntries(Object.keys(after).map((name) => [name, after[name] - before[name]])) as typeof after;
 }
+
+/** The key that holds a thread's lock: the one that is there while `saver` holds it, and not before. */
+export async function lockKeyOf(client: Redis, saver, threadId: string): Promise<string> {
+  const before = new Set(await client.keys("*"));
+  const added = await saver.withLock(threadId, async () => (await client.keys("*")).filter((key) => !before.has(key)));
+  if (added.length !== 1) throw new Error(`The lock added these keys: ${added.join(", ")}`);
+  return added[0];
+}

@@ -4,11 +4,13 @@ import { Annotation, messagesStateReducer, Overwrite, START, StateGraph } from "
 import { PostgresSaver } from "@langchain/langgraph-checkpoint-postgres";
 import { createAgent } from "langchain";
 import { expectTypeOf } from "vitest";
-import { checkChannels } from "../../../src/channels/check-channels.js";
-import { DiffChannel } from "../../../src/channels/diff-channel.js";
-import { flattenDiffChannels } from "../../../src/channels/flatten-diff-channels.js";
-import { stampMessageIds } from "../../../src/channels/messages.js";
-import { withDiffChains } from "../../../src/channels/with-diff-chains.js";
+import {
+  checkChannels,
+  DiffChannel,
+  flattenDiffChannels,
+  stampMessageIds,
+  withDiffChains,
+} from "../../../src/index.js";
 
 const State = Annotation.Root({
   messages: new DiffChannel(messagesStateReducer),

@@ -1,6 +1,6 @@
 import type { Redis } from "ioredis";
 
-/** One hash field, index member or stream entry. */
+/** One hash field, member or stream entry. */
 export interface Cell {
   key: string;
   /** The last part of the key's name, and the field or position. */
@@ -53,5 +53,5 @@ export async function storedCells(client: Redis) {
       cells.push({ ...cell, key, name: `${key.split("}:")[1]} ${cell.name}` });
   }
   const restore = () => Promise.all([client.flushdb(), ...keys.map((key, at) => client.restore(key, 0, dumps[at]))]);
-  return { cells, restore };
+  return { keys, cells, restore };
 }

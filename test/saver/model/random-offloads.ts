@@ -21,23 +21,15 @@ export class RandomOffloads {
     this.#random = seededRandom(`offloads ${seed}`);
   }
 
-  /** A saver whose calls an offload may get ahead of. */
-  connect(options?: object) {
-    const saver = this.#saver(options);
-    const { connection } = saver.keyspace;
-    const run = connection.run.bind(connection);
-    connection.run = async (operation, ...rest) => {
-      if (this.#left > 0 && this.#random.chance(0.1)) {
-        this.#left--;
-        const offloading = this.#offload().then((done) => void (done && this.midway++));
-        // One that is not waited for races the call instead.
-        if (this.#random.chance(0.7)) await offloading;
-        else this.#racing.push(offloading);
-      }
-      return run(operation, ...rest);
-    };
-    return saver;
-  }
+  /** Lets an offload get ahead of a request. */
+  readonly beforeRequest = async () => {
+    if (this.#left === 0 || !this.#random.chance(0.1)) return;
+    this.#left--;
+    const offloading = this.#offload().then((done) => void (done && this.midway++));
+    this.#racing.push(offloading);
+    // One that is not waited for races the request instead.
+    if (this.#random.chance(0.7)) await offloading;
+  };
 
   async beforeAction(threadId: string) {
     await this.settle();
@@ -50,14 +42,10 @@ export class RandomOffloads {
     await Promise.all(this.#racing.splice(0));
   }
 
-  #saver(options?: object) {
-    return this.open({ ...options, offload: { url: this.store } });
-  }
-
   /** The offloading process has no serde. */
   async #offload(): Promise<boolean> {
     try {
-      return (await this.#saver().offload(this.#threadId)).offloaded;
+      return (await this.open({ offload: { url: this.store } }).offload(this.#threadId)).offloaded;
     } catch (error) {
       if (!["THREAD_BUSY", "THREAD_NOT_FOUND"].includes(error.code)) throw error;
       return false;

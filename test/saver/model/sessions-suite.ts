@@ -1,5 +1,7 @@
 // To hunt with other seeds: PROPERTY_SEED=5000 PROPERTY_RUNS=200 PROPERTY_ACTIONS=30 npx vitest run test/saver/model
 import { describe, expect, it } from "vitest";
+import { RedisDeltaSaver } from "../../../src/index.js";
+import { intercept } from "../../support/intercept.js";
 import { useRedis } from "../../support/use-redis.js";
 import { maintain } from "./random-maintenance.js";
 import { RandomOffloads } from "./random-offloads.js";
@@ -28,7 +30,10 @@ export function sessionsSuite(seeds: number[]) {
       const prefix = redis.prefix();
       const open = (options) => redis.saver({ prefix, ...options });
       const tier = offloads ? new RandomOffloads(`${name} ${seed}`, open) : undefined;
-      const session = new RandomSession(`${name} ${seed}`, declares, tier ? (options) => tier.connect(options) : open);
+      const proxy = tier && (await intercept(redis.server, tier.beforeRequest));
+      const raced = (options) =>
+        new RedisDeltaSaver(proxy.client, { prefix, offload: { url: tier.store }, ...options });
+      const session = new RandomSession(`${name} ${seed}`, declares, tier ? raced : open);
       try {
         for (let action = 0; action < ACTIONS; action++) {
           await tier?.beforeAction(session.threadId);

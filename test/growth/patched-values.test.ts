@@ -12,44 +12,19 @@ import { edited } from "./shapes.js";
 const keyspace = useKeyspace();
 const config = threadConfig();
 const range = (length) => Array.from({ length }, (_, n) => n);
-const formatOf = (id = "t") => keyspace.redis.client.hget(`${keyspace.prefix}:{${id}}:meta`, "format");
 const bytes = (label, length) => new Uint8Array(Buffer.from(textOf(label, length)));
-const sealed = { serde: encryptingSerde() };
+const encrypted = { serde: encryptingSerde() };
 
-const MOVING = {
+const VALUES = {
   "edited bytes": [(step) => ({ x: bytes(0, 20_000).with(step, 0) })],
-  "edited bytes behind a serde": [(step) => ({ x: bytes(0, 20_000).with(step, 0) }), sealed],
+  "edited bytes behind a serde": [(step) => ({ x: bytes(0, 20_000).with(step, 0) }), encrypted],
   "an edited LangChain object": [(step) => ({ x: PromptTemplate.fromTemplate(edited(textOf(0, 20_000), step)) })],
-  "a Map behind a serde": [(step) => ({ x: new Map(range(50 + step).map((n) => [n, textOf(n)])) }), sealed],
+  "a Map behind a serde": [(step) => ({ x: new Map(range(50 + step).map((n) => [n, textOf(n)])) }), encrypted],
   "many channels": [(step) => Object.fromEntries(range(200).map((n) => [`c${n}`, textOf([n, n < step], 100)]))],
   "many channels behind a serde": [
     (step) => ({ ...Object.fromEntries(range(200).map((n) => [`c${n}`, [textOf([n, n < step], 100)]])), u: undefined }),
-    sealed,
+    encrypted,
   ],
-};
-
-describe.each(Object.entries(MOVING))("a thread with %s", (_name, [valuesAt, options = {}]: any) => {
-  it("stays small and whole through maintenance and a copy", async () => {
-    const saver = keyspace.saver(options);
-    const configs = await putLine(saver, config, 12, valuesAt);
-    expect(await formatOf()).toBe("2");
-    expect(JSON.stringify(await readValues(keyspace.saver(options), configs[5]))).toBe(JSON.stringify(valuesAt(5)));
-    const history = await wholeHistory(keyspace.saver(options));
-    const { bytes: before } = await saver.stats("t");
-
-    await saver.copyThread("t", "copy");
-    expect(await formatOf("copy")).toBe("2");
-    await saver.compact("t");
-    expect(await wholeHistory(keyspace.saver(options))).toEqual(history);
-    const { bytesAfter } = await saver.prune("t", { keepLast: 10 });
-    expect(await wholeHistory(keyspace.saver(options))).toEqual(history.slice(0, 10));
-    expect(bytesAfter).toBeLessThan(before);
-    expect(await saver.verify("t")).toMatchObject({ ok: true });
-    expect(await formatOf()).toBe("2");
-  });
-});
-
-const STAYING = {
   "different pictures": [(step) => ({ x: bytes(step, 20_000) })],
   "small edited bytes": [(step) => ({ x: bytes(0, 1500).with(step, 0) })],
   "an edited document": [(step) => ({ x: { text: edited(textOf(0, 20_000), step) } })],
@@ -61,18 +36,27 @@ const STAYING = {
       member: [textOf("member"), step],
       bytes: [bytes(0, 500).with(step, 0)],
     }),
-    sealed,
+    encrypted,
   ],
 };
 
-it.each(Object.entries(STAYING))("a thread with %s reads back, also when pruned", async (_, shape) => {
-  const [valuesAt, options = {}] = shape as any;
-  const saver = keyspace.saver(options);
-  const configs = await putLine(saver, config, 8, valuesAt);
-  for (const maintain of [async () => {}, () => saver.prune("t", { keepLast: 6 }), () => saver.compact("t")]) {
-    await maintain();
-    for (const step of [3, 7]) expect(await readValues(keyspace.saver(options), configs[step])).toEqual(valuesAt(step));
-  }
+describe.each(Object.entries(VALUES))("a thread with %s", (_name, [valuesAt, options = {}]: any) => {
+  it("stays small and whole through maintenance and a copy", async () => {
+    const saver = keyspace.saver(options);
+    const configs = await putLine(saver, config, 12, valuesAt);
+    expect(JSON.stringify(await readValues(keyspace.saver(options), configs[5]))).toBe(JSON.stringify(valuesAt(5)));
+    const history = await wholeHistory(keyspace.saver(options));
+    const { bytes: before } = await saver.stats("t");
+
+    await saver.copyThread("t", "copy");
+    expect(await readValues(keyspace.saver(options), threadConfig("copy"))).toEqual(await readValues(saver, config));
+    await saver.compact("t");
+    expect(await wholeHistory(keyspace.saver(options))).toEqual(history);
+    const { bytesAfter } = await saver.prune("t", { keepLast: 10 });
+    expect(await wholeHistory(keyspace.saver(options))).toEqual(history.slice(0, 10));
+    expect(bytesAfter).toBeLessThan(before);
+    expect(await saver.verify("t")).toMatchObject({ ok: true });
+  });
 });
 
 describe("a wide checkpoint", () => {
@@ -93,7 +77,6 @@ describe("a wide checkpoint", () => {
     const { checkpoint, metadata } = await keyspace.saver().getTuple(parent);
     const next = { ...checkpoint, id: `${checkpoint.id}0`, versions_seen: { a: { z: "01.5" }, b: {} } };
     await keyspace.saver().put(parent, next, metadata, {});
-    expect(await formatOf()).toBe("2");
     expect(JSON.stringify((await keyspace.saver().getTuple(config)).checkpoint)).toBe(JSON.stringify(next));
   });
 
@@ -106,7 +89,6 @@ describe("a wide checkpoint", () => {
       expect(await graph(keyspace.saver(), log()).invoke(input, config)).toEqual(expected);
       if (c0 % 4 === 0) await keyspace.saver().prune("t", { keepLast: 1 });
     }
-    expect(await formatOf()).toBe("2");
   });
 
   it("is stored channel by channel for a serde that alters a bundle", async () => {
@@ -116,7 +98,7 @@ describe("a wide checkpoint", () => {
         inner.dumpsTyped(JSON.parse(JSON.stringify(value, (key, it) => (key === "c9" ? undefined : it)))),
       loadsTyped: (type, data) => inner.loadsTyped(type, data),
     };
-    const [valuesAt] = MOVING["many channels"] as any;
+    const [valuesAt] = VALUES["many channels"] as any;
     await putLine(keyspace.saver({ serde }), config, 3, valuesAt);
     expect(await readValues(keyspace.saver({ serde }), config)).toEqual(valuesAt(2));
   });
