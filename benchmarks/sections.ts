@@ -9,6 +9,7 @@ export const PAGES = {
     "retention",
     "owners",
     "store",
+    "store-searches",
     "process-memory",
     "import-time",
   ],

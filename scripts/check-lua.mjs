@@ -2,7 +2,7 @@
 import { spawnSync } from "node:child_process";
 import { mkdtempSync, readdirSync, readFileSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
-import { join } from "node:path";
+import { basename, dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
 
 const root = fileURLToPath(new URL("..", import.meta.url));
@@ -15,10 +15,9 @@ function passes(program, ...args) {
 }
 
 // A script takes an include whole, so it may leave any of the include's top-level names unused (warning 211).
-const mayBeUnused = readdirSync(join(root, "lua/lib"))
-  .flatMap((name) => [
-    ...readFileSync(join(root, "lua/lib", name), "utf8").matchAll(/^local (?:function )?([\w, ]+)/gm),
-  ])
+const mayBeUnused = readdirSync(join(root, "lua"), { recursive: true, encoding: "utf8" })
+  .filter((file) => basename(dirname(file)) === "lib")
+  .flatMap((file) => [...readFileSync(join(root, "lua", file), "utf8").matchAll(/^local (?:function )?([\w, ]+)/gm)])
   .flatMap(([, names]) => names.split(","))
   .map((name) => `211/${name.trim()}`);
 

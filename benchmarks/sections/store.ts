@@ -1,9 +1,6 @@
-import { subscribe, unsubscribe } from "node:diagnostics_channel";
-import { type BaseStore, type IndexConfig, InMemoryStore } from "@langchain/langgraph-checkpoint";
+import type { BaseStore } from "@langchain/langgraph-checkpoint";
 import { PostgresStore } from "@langchain/langgraph-checkpoint-postgres/store";
 import { Redis } from "ioredis";
-import type { OperationEvent } from "langgraph-redis-delta";
-import { RedisStore } from "langgraph-redis-delta/store";
 import { percentile, repeat, time } from "../measure/sampling.js";
 import { watchSlowLog } from "../measure/slow-log.js";
 import type { Subject } from "../measure/subject.js";
@@ -11,16 +8,15 @@ import { count, ms, number, times } from "../report/units.js";
 import type { SaverName } from "../savers/contenders.js";
 import { atMost, ratio, type Section, table } from "../section.js";
 import { Prose } from "../workloads/prose.js";
+import { costOf, DIMS, median, openStore, STAND_IN_INDEX, USER } from "../workloads/store.js";
 
 const TITLES: Partial<Record<SaverName, string>> = {
   ours: "RedisStore",
   memory: "InMemoryStore",
   postgres: "PostgresStore",
 };
-const USER = ["users", "ada"];
 const OWN_ITEMS = 100;
 const LOAD_BATCH = 2000;
-const DIMS = 1536;
 const OTHERS_VALUE = { text: "Prefers short answers." };
 
 /** Of the scripts that took 0.1 ms or more. */
@@ -50,15 +46,6 @@ interface Semantic {
 type Row<Result> = { saver: SaverName; result: Result };
 type Pool = { query(sql: string, values?: unknown[]): Promise<unknown> };
 
-/** Each `place` is a database, a schema or an instance of its own. */
-async function openStore({ saver, url }: Subject, place: number, index?: IndexConfig): Promise<BaseStore> {
-  if (saver === "ours") return RedisStore.fromUrl(`${url}/${place}`, { index });
-  if (saver === "memory") return new InMemoryStore({ index });
-  const store = PostgresStore.fromConnString(url, { schema: `place${place}` });
-  await store.setup();
-  return store;
-}
-
 /** Other users have 100 items each. `PostgresStore` sends a statement for each item, so its rows are inserted at once. */
 async function loadOthers(store: BaseStore, place: number, total: number): Promise<void> {
   if (store instanceof PostgresStore) {
@@ -79,20 +66,6 @@ async function loadOthers(store: BaseStore, place: number, total: number): Promi
       await store.batch(Array.from({ length: Math.min(LOAD_BATCH, total - next) }, () => putOf(next++)));
   };
   await Promise.all([load(), load()]);
-}
-
-async function median(action: (round: number) => Promise<unknown>, budgetMs: number, least = 5): Promise<number> {
-  let round = 0;
-  return percentile(await repeat(() => time(() => action(round++)), { least, most: 5000, budgetMs }), 0.5);
-}
-
-async function roundTripsOf(action: () => Promise<unknown>): Promise<number> {
-  let sum = 0;
-  const add = (event: unknown) => void (sum += (event as OperationEvent).roundTrips);
-  subscribe("langgraph-redis-delta:operation", add);
-  await action();
-  unsubscribe("langgraph-redis-delta:operation", add);
-  return sum;
 }
 
 /** Starts Redis's slow log. The function that it returns gives the times of the scripts since. */
@@ -154,23 +127,13 @@ export async function measureCalls(job: Subject & { others: number[]; budgetMs: 
   );
   calls.scripts = await scripts();
   if (job.saver === "ours")
-    calls.roundTrips = { get: await roundTripsOf(() => get(0)), put: await roundTripsOf(() => put()) };
+    calls.roundTrips = { get: (await costOf(() => get(0))).roundTrips, put: (await costOf(put)).roundTrips };
   for (const store of stores) await store.stop();
   return calls;
 }
 
-/** A stand-in for a model, which takes no time to speak of. The text is the seed. */
-function vectorOf(text: string): number[] {
-  let state = Number(text) + 1;
-  return Array.from({ length: DIMS }, () => (state = (Math.imul(state, 1_664_525) + 1_013_904_223) | 0) / 2 ** 31);
-}
-
 export async function measureSemantic(job: Subject & { vectors: number; budgetMs: number }): Promise<Semantic> {
-  const embeddings = {
-    embedDocuments: async (texts: string[]) => texts.map(vectorOf),
-    embedQuery: async (text: string) => vectorOf(text),
-  } as IndexConfig["embeddings"];
-  const store = await openStore(job, 0, { dims: DIMS, embeddings, fields: ["seed"] });
+  const store = await openStore(job, 0, { index: STAND_IN_INDEX });
   const scripts = await watchScripts(job);
   const prose = new Prose();
   const putOf = (n: number) => ({

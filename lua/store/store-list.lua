@@ -1,65 +1,36 @@
--- Lists a page of one partition's lines, or of the namespaces that they name.
+-- Lists a page of one partition's lines.
 --
--- KEYS[1]: the partition's listing
--- ARGV[1], ARGV[2]: the range of lines, as ZRANGEBYLEX takes it
--- ARGV[3]: how many to return at most
--- ARGV[4]: 0 for lines; else namespaces, cut to this many labels
--- ARGV[5]: a stamp at which the caller has read the whole range, or ""
+-- KEYS[1], KEYS[2]: the partition's listing and its witness
+-- from, to: the range, as ZRANGEBYLEX takes it
+-- known_stamp, known_digest: the stamp at which the caller has read this page and the SHA-1 of its text, or ""
 --
--- Reply: {stamp, lines in the range, the page with a line feed after each, where the next page starts or ""}, with an
--- empty page if the stamp is the caller's; or 0 when expired lines are left, and the caller must ask again; or a
--- refusal, as lib/listing says
+-- Reply: {stamp, expired_to, lines in the range, the page with a line feed after each line or 0 if the caller has it,
+-- where the next page starts or ""}; or a refusal. If the stamp is the known one, so is the start of the next page.
 
--- @include lib/primary
--- @include lib/listing
+local from, to, limit, known_stamp, known_digest = ARGV[1], ARGV[2], tonumber(ARGV[3]), ARGV[4], ARGV[5]
 
-local PAGE_BYTES = 256 * 1024
+-- @include store/lib/opening
+
 local STEP = 100
 local VERSION_LENGTH = 12
-local from, to, limit, depth = ARGV[1], ARGV[2], tonumber(ARGV[3]), tonumber(ARGV[4])
-
-require_primary(LISTING)
-local swept = sweep()
-commit()
-if not swept then
-  return 0
-end
 
 local total = redis.call("ZLEXCOUNT", LISTING, from, to)
-if total == 0 or stamp == ARGV[5] then
-  return { stamp, total, "", "" }
+if stamp == known_stamp then
+  return { stamp, expired_to, total, 0, "" }
 end
 
--- Each of these returns some text, how many it holds, and where to go on, unless the range has ended.
-local function next_lines(count)
-  local lines = redis.call("ZRANGEBYLEX", LISTING, from, to, "LIMIT", "0", math.min(STEP, limit - count))
-  -- The next page starts after every version of the last item, so an update does not list it twice.
-  local after = count + #lines < total and "(" .. string.sub(lines[#lines], 1, -VERSION_LENGTH - 1) .. "\127"
-  return table.concat(lines, "\n") .. "\n", #lines, after
-end
-
-local function next_namespace()
-  local line = redis.call("ZRANGEBYLEX", LISTING, from, to, "LIMIT", "0", "1")[1]
-  if not line then
-    return "", 0, false
-  end
-  local path, labels = string.match(line, "^[^!]*"), 0
-  for stop in string.gmatch(path, "()/") do
-    labels = labels + 1
-    if labels == depth then
-      path = string.sub(path, 1, stop)
-      return path .. "\n", 1, "(" .. path .. "\127"
-    end
-  end
-  return path .. "\n", 1, "(" .. path .. "!\127"
-end
-
-local step = depth == 0 and next_lines or next_namespace
 local page, count, bytes = {}, 0, 0
-while from and count < limit and bytes < PAGE_BYTES do
-  local text, found
-  text, found, from = step(count)
-  page[#page + 1] = text
-  count, bytes = count + found, bytes + #text
+while count < math.min(limit, total) and bytes < REPLY_BYTES do
+  local lines = redis.call("ZRANGEBYLEX", LISTING, from, to, "LIMIT", "0", math.min(STEP, limit - count))
+  if #lines == 0 then
+    total = count
+    break
+  end
+  -- The next page starts after every version of the last item, so an update does not list it twice.
+  from = "(" .. string.sub(lines[#lines], 1, -VERSION_LENGTH - 1) .. "\127"
+  page[#page + 1] = table.concat(lines, "\n") .. "\n"
+  count, bytes = count + #lines, bytes + #page[#page]
 end
-return { stamp, total, table.concat(page), from or "" }
+local text = table.concat(page)
+local is_known = known_digest ~= "" and redis.sha1hex(text) == known_digest
+return { stamp, expired_to, total, is_known and 0 or text, count < total and from or "" }

@@ -1,20 +1,19 @@
 -- Reads items of one partition, up to about 256 KiB of them, and may renew their TTLs.
 --
--- KEYS[1]: the partition's listing
--- KEYS[2..]: the items
--- ARGV[1]: what to return: "value", "vectors", "both", "ranked" (the value, and the vectors if the line is not the
---          expected one), "nothing", or "relist" (nothing, and an item that has no line gets it back)
--- ARGV[2]: "1" to renew TTLs
+-- KEYS[1], KEYS[2]: the partition's listing and its witness
+-- KEYS[3..]: the items
+-- wanted: "value", "vectors", "both", "nothing", or "ranked": the value, and the vectors if the item has changed
+-- renews: "1" to renew TTLs, as far as Redis allows writes
 -- ARGV[3..]: for each item, the line by which the caller found it, or ""
 --
 -- Reply: three strings for each of the first so many items, all empty if it does not exist: its line, time of update,
--- TTL and ms left with spaces between; its value; its vectors. Or a refusal, as lib/listing says.
+-- TTL and ms left with spaces between; its value; its vectors. Or a refusal.
+
+local wanted, renews = ARGV[1], ARGV[2] == "1"
 
 -- @include lib/primary
--- @include lib/listing
+-- @include store/lib/listing
 
-local REPLY_BYTES = 256 * 1024
-local wanted, renews = ARGV[1], ARGV[2] == "1"
 local wants_value = wanted == "value" or wanted == "both" or wanted == "ranked"
 local wants_vectors = wanted == "vectors" or wanted == "both"
 
@@ -25,7 +24,6 @@ local function renew(key, line, ttl, old_deadline)
   if deadline <= old_deadline then
     return old_deadline
   end
-  allow_when_full()
   local expires = string.format("%.0f", deadline)
   redis.call("HSET", key, "deadline", expires)
   redis.call("PEXPIREAT", key, expires)
@@ -35,21 +33,19 @@ local function renew(key, line, ttl, old_deadline)
 end
 
 local reply, bytes, renewed = {}, 0, false
-for i = 2, #KEYS do
-  local key, expected = KEYS[i], ARGV[i + 1]
+for i = FIRST_ITEM, #KEYS do
+  local key, expected = KEYS[i], ARGV[i]
   local fields = redis.call("HMGET", key, "line", "updated", "ttl", "deadline", wants_value and "value" or "")
   local line, updated, ttl, deadline, value = unpack(fields)
-  if expected ~= "" and expected ~= line then
+  if expected ~= "" and expected ~= line and can_write() then
     -- The line has usually gone with the item's last change. It is still there if Redis has evicted the item.
     remove_line(expected, 0)
   end
   local head, vectors = "", false
   if line then
     ttl, deadline = tonumber(ttl) or 0, tonumber(deadline) or 0
-    if renews and ttl > 0 then
+    if renews and ttl > 0 and can_write() then
       deadline, renewed = renew(key, line, ttl, deadline), true
-    elseif wanted == "relist" then
-      add_line(line, deadline)
     end
     local expiry = deadline > 0 and string.format(" %.0f %.0f", ttl, math.max(deadline - now(), 0)) or " 0 0"
     head = line .. " " .. (updated or "0") .. expiry
@@ -66,6 +62,6 @@ end
 if changed then
   commit()
 elseif renewed then
-  settle_expiry()
+  settle()
 end
 return reply

@@ -1,23 +1,24 @@
 -- Puts and deletes items of one partition, together with their lines.
 --
--- KEYS[1]: the partition's listing
--- KEYS[2..]: an item for each change; no item comes twice
--- ARGV[1]: the writer
--- ARGV[2]: the number of this call among the writer's. A call that is not above its mark has run, or was given up.
--- ARGV[3]: "1" when every change is a delete
+-- KEYS[1], KEYS[2]: the partition's listing and its witness
+-- KEYS[3..]: an item for each change; no item comes twice
+-- writer, number: who calls, and the number of this call. One that is not above the writer's mark has run, or
+--   was given up.
+-- frees: "1" when every change is a delete
 -- ARGV[4..]: nine for each change:
 --   its kind: "put" keeps an existing item's time of creation, "replace" does not, "add" leaves the item, or "delete"
 --   the line before the time of creation; for a delete, a line to remove even if its item is gone, or ""
 --   the time of creation, the line after it, the time of the update, the TTL in ms or 0, the ms left of it,
 --   the value, and the vectors or ""
 --
--- Reply: for each change, 1 if the item is now as it asked and 0 if not; or a refusal, as lib/listing says
+-- Reply: for each change, 1 if the item is now as it asked and 0 if not; or a refusal
 
--- @include lib/listing
+local writer, number, frees = ARGV[1], ARGV[2], ARGV[3] == "1"
+
+-- @include store/lib/listing
 
 local FIELDS = 9
 local CREATED_DIGITS = 16
-local writer, number = ARGV[1], ARGV[2]
 
 local function marks_of(period)
   return string.format("w%08d", period)
@@ -35,7 +36,7 @@ local is_repeat = mark and tonumber(string.match(mark, " (%d+)$")) >= tonumber(n
 
 -- A key of the wrong type fails the script here, before anything is written.
 local stored = {}
-for i = 2, #KEYS do
+for i = FIRST_ITEM, #KEYS do
   stored[i] = redis.call("HMGET", KEYS[i], "line", "deadline")
 end
 
@@ -90,23 +91,25 @@ local function applied_earlier(at, line)
   return (ARGV[at] ~= "add" or (line and string.sub(line, -#after) == after)) and 1 or 0
 end
 
-if is_repeat or ARGV[3] == "1" then
-  allow_when_full()
+if is_repeat or frees then
+  can_write()
 elseif ARGV[4] ~= "put" then
   -- This changes nothing, but a full server refuses it, as it does the first command of a put.
   redis.call("ZADD", LISTING, "XX", "0", "")
 end
 -- A repeat commits too, because `WAIT` covers only what its own connection has written.
 changed = true
+-- A release that knows only format 1 would not keep the witness true, so it must not write here again.
+format = FORMAT
 
 local reply = {}
-for i = 2, #KEYS do
-  local at = 4 + (i - 2) * FIELDS
-  reply[i - 1] = is_repeat and applied_earlier(at, stored[i][1]) or apply(KEYS[i], at, stored[i][1], stored[i][2])
+for i = FIRST_ITEM, #KEYS do
+  local at = 4 + (i - FIRST_ITEM) * FIELDS
+  reply[#reply + 1] = is_repeat and applied_earlier(at, stored[i][1]) or apply(KEYS[i], at, stored[i][1], stored[i][2])
 end
 
 if sweeps then
-  sweep()
+  sweep(expired_members())
 end
 if is_repeat then
   commit()

@@ -251,6 +251,6 @@ function sizeOfFirst(list: Branch, count: number): number {
 }
 
 export function tooLarge(limit: number): RedisDeltaError {
-  const next = "Keep large files outside the graph's state, or raise limits.maxValueBytes.";
+  const next = "Keep large files elsewhere, or raise limits.maxValueBytes.";
   return new RedisDeltaError("LIMIT_EXCEEDED", `A value is larger than ${limit} bytes. ${next}`);
 }

@@ -155,7 +155,7 @@ export class Codec {
     // LangGraph's serializer writes any LangChain object but loads only those of @langchain/core.
     await serde.loadsTyped(type, bytes).catch((cause: unknown) => {
       const problem = `A ${quote(value.constructor.name)} could be stored but never loaded again`;
-      const next = "Keep plain data in the state instead, or pass a serde that knows the class.";
+      const next = "Store plain data instead, or pass a serde that knows the class.";
       throw new RedisDeltaError("UNSUPPORTED_VALUE", `${problem}. ${next}`, { cause });
     });
   }

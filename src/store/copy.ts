@@ -1,9 +1,9 @@
 import type { BaseStore, Item } from "@langchain/langgraph-checkpoint";
-import { RedisDeltaError } from "../errors.js";
+import { isError, RedisDeltaError } from "../errors.js";
 import type { Operation } from "../redis/operation.js";
 import type { Items } from "./items.js";
 import type { Put } from "./partitions.js";
-import { runsOf } from "./walk.js";
+import { runsOf } from "./runs-of.js";
 
 /** What `copyFrom` needs of a store. The official Redis store has this much, though it is no `BaseStore`. */
 export interface StoreSource {
@@ -33,14 +33,20 @@ function timeOf(date: Date | undefined): number | undefined {
   return ms >= 0 && ms < LAST_MS ? ms : undefined;
 }
 
+/** A `RedisStore` pages through any number of items in this order, whatever its own. Other stores ignore it. */
+function pageOf(source: StoreSource, prefix: string[], limit: number, offset: number): Promise<SourceItem[]> {
+  const options = { limit, offset, order: "namespace" };
+  return source.search(prefix, options);
+}
+
 /** `PostgresStore` refuses to search the empty prefix, and the official Redis store lists only some namespaces. */
 async function prefixesToSearch(source: StoreSource, prefix: string[]): Promise<string[][]> {
   if (prefix.length > 0) return [prefix];
   try {
-    await source.search([], { limit: 1, offset: 0 });
+    await pageOf(source, [], 1, 0);
     return [[]];
   } catch (error) {
-    if (!/namespace/i.test(String(error))) throw error;
+    if (isError(error) || !/namespace/i.test(String(error))) throw error;
   }
   const roots = new Set<string>();
   for (let offset = 0, page; (page = await source.listNamespaces({ limit: PAGE, offset })).length > 0;) {
@@ -56,8 +62,8 @@ async function* itemsUnder(source: StoreSource, prefix: string[]): AsyncGenerato
   const unseen = (page: SourceItem[]): SourceItem[] =>
     page.filter((item) => !seen.has(nameOf(item)) && seen.add(nameOf(item)));
   let [offset, hasShifted] = [0, false];
-  for (let page; (page = await source.search(prefix, { limit: PAGE, offset })).length > 0 || offset > 0;) {
-    const before = offset > 0 ? await source.search(prefix, { limit: 1, offset: offset - 1 }) : [];
+  for (let page; (page = await pageOf(source, prefix, PAGE, offset)).length > 0 || offset > 0;) {
+    const before = offset > 0 ? await pageOf(source, prefix, 1, offset - 1) : [];
     // Items that expire move later ones forward, past the offset. The item before it is then a new one, or none.
     if (offset > 0 && !before.some((item) => seen.has(nameOf(item)))) hasShifted = true;
     if (page.length === 0) break;
@@ -69,7 +75,7 @@ async function* itemsUnder(source: StoreSource, prefix: string[]): AsyncGenerato
     yield fresh;
   }
   // A store that sorts by time may order ties anew for each page. Pages that repeat some items have left out others.
-  if (hasShifted || seen.size < offset) yield unseen(await source.search(prefix, { limit: offset + PAGE, offset: 0 }));
+  if (hasShifted || seen.size < offset) yield unseen(await pageOf(source, prefix, offset + PAGE, 0));
 }
 
 /** Gives a put its source's times. Items of one millisecond keep the order in which they came. */

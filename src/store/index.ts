@@ -5,6 +5,7 @@ export type {
   RedisStoreOptions,
   StoreEmbeddings,
   StoreGetOptions,
+  StoreOrder,
   StorePutOptions,
   StoreSearchOptions,
 } from "./options.js";

@@ -1,12 +1,14 @@
+// An item's `value` and `vectors` fields. Each begins with a CRC-32 of the item's `<path>!<key>` and of what follows.
+// A value is then a piece, as the codec writes it. Vectors are a zero byte, `dims` in four big-endian bytes, and
+// little-endian float32s; or with a serde, a piece of `[dims, base64]`.
 import { endianness } from "node:os";
 import { crc32 } from "node:zlib";
 import type { Item } from "@langchain/langgraph-checkpoint";
 import { type Codec, type Piece, plainPiece } from "../codec/codec.js";
 import { pack, unpack } from "../codec/wire.js";
-import { quote, RedisDeltaError } from "../errors.js";
-import { NO_BYTES, u32 } from "../format/bytes.js";
-import { type Address, createdUsOf, keyOf, namespaceOf } from "./layout.js";
-import { inStoreWords, type StoredItem } from "./partitions.js";
+import { isError, quote, RedisDeltaError } from "../errors.js";
+import { type Address, keyOf, namespaceOf } from "./layout.js";
+import type { StoredItem } from "./partitions.js";
 
 export interface StoreItem extends Item {
   /** @deprecated The official Redis store's name for `createdAt`. */
@@ -26,11 +28,19 @@ export interface Vectors {
   readonly numbers: Float32Array;
 }
 
+export const NO_VECTORS = Buffer.alloc(0);
+
 const CHECK_BYTES = 4;
 const SWAPS = endianness() === "BE";
 
 export function itemName(address: Address): string {
   return `the item ${quote(keyOf(address))} in [${namespaceOf(address.path).map(quote).join(", ")}]`;
+}
+
+function u32(value: number): Buffer {
+  const bytes = Buffer.allocUnsafe(4);
+  bytes.writeUInt32BE(value);
+  return bytes;
 }
 
 /** The checksum covers the item's name too, so bytes that have strayed to another key do not pass. */
@@ -42,14 +52,17 @@ export function isIntact({ id }: Address, bytes: Buffer): boolean {
   return bytes.length > CHECK_BYTES && bytes.readUInt32BE() === crc32(bytes.subarray(CHECK_BYTES), crc32(id));
 }
 
-export function assertIntact(address: Address, bytes: Buffer): void {
-  if (isIntact(address, bytes)) return;
-  const problem = `Stored data is damaged: ${itemName(address)} fails its checksum`;
-  throw new RedisDeltaError("DATA_DAMAGED", `${problem}. Put it again, or delete it.`);
+function damagedItem(address: Address, problem: string, cause?: unknown): RedisDeltaError {
+  const reason = `Stored data is damaged: ${itemName(address)} ${problem}. Put it again, or delete it.`;
+  return new RedisDeltaError("DATA_DAMAGED", reason, { cause });
 }
 
-export function itemOf({ line, updatedMs }: StoredItem, value: unknown): StoreItem {
-  const createdAt = new Date(Math.floor(createdUsOf(line) / 1000));
+function assertIntact(address: Address, bytes: Buffer): void {
+  if (!isIntact(address, bytes)) throw damagedItem(address, "fails its checksum");
+}
+
+function itemOf({ line, updatedMs }: StoredItem, value: unknown): StoreItem {
+  const createdAt = new Date(Math.floor(line.createdUs / 1000));
   // The two times may come from the clocks of two machines.
   const updatedAt = new Date(Math.max(updatedMs, createdAt.getTime()));
   const item = { value, key: keyOf(line), namespace: namespaceOf(line.path), createdAt, updatedAt };
@@ -61,25 +74,23 @@ export function itemOf({ line, updatedMs }: StoredItem, value: unknown): StoreIt
 export class ItemCodec {
   constructor(private readonly codec: Codec) {}
 
-  /** Copies the value before it first waits, since the caller may go on to mutate it. */
-  async encode(address: Address, value: unknown): Promise<Buffer> {
-    try {
-      const captures = this.codec.capturing();
-      const patch = { ops: 0, literals: [captures.value(value)] };
+  /** Copies a value that its caller may go on to mutate, or refuses it. The function that it returns encodes the copy. */
+  capture(address: Address, value: unknown): () => Promise<Buffer> {
+    const captures = this.codec.capturing();
+    const patch = { ops: 0, literals: [captures.value(value)] };
+    return async () => {
       await captures.settled();
       return withCheck(address, pack(this.codec.sealed ? await this.codec.seal(patch) : plainPiece(patch)));
-    } catch (error) {
-      return inStoreWords(error);
-    }
+    };
   }
 
   /** A vector tells much about its text. A serde gets the numbers in base64, since any serde can take a string. */
   encodeVectors(address: Address, vectors: Vectors | undefined): Promise<Buffer> | Buffer {
-    if (!vectors) return NO_BYTES;
+    if (!vectors) return NO_VECTORS;
     const { buffer, byteOffset, byteLength } = vectors.numbers;
     const native = Buffer.from(buffer, byteOffset, byteLength);
     const bytes = SWAPS ? Buffer.from(native).swap32() : native;
-    if (this.codec.sealed) return this.encode(address, [vectors.dims, bytes.toString("base64")]);
+    if (this.codec.sealed) return this.capture(address, [vectors.dims, bytes.toString("base64")])();
     return withCheck(address, Buffer.concat([Buffer.of(0), u32(vectors.dims), bytes]));
   }
 
@@ -116,7 +127,7 @@ export class ItemCodec {
       const { literals } = await this.codec.open(unpack(bytes, CHECK_BYTES) as Piece);
       return (await this.codec.restore(literals))[0];
     } catch (error) {
-      return inStoreWords(error);
+      throw isError(error, "DATA_DAMAGED") ? damagedItem(address, "cannot be decoded", error.cause) : error;
     }
   }
 }

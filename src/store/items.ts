@@ -1,18 +1,20 @@
 import { Codec } from "../codec/codec.js";
-import { NO_BYTES } from "../format/bytes.js";
 import { groupBy } from "../group-by.js";
 import type { Connection } from "../redis/connection.js";
 import { Operation } from "../redis/operation.js";
+import { SearchCache } from "./cache.js";
 import { Embedder } from "./embedder.js";
-import { ItemCodec } from "./item-codec.js";
-import { pathOf } from "./layout.js";
+import { ItemCodec, NO_VECTORS } from "./item-codec.js";
+import { type Address, pathOf } from "./layout.js";
+import { Listings } from "./listings.js";
 import { fixedPrefixOf, listNamespaces } from "./namespaces.js";
 import { cacheBytesOf, type StoreSettings } from "./options.js";
 import { type Change, Partitions, type Put } from "./partitions.js";
 import { Ranker } from "./ranking.js";
+import { mayHaveEvicted, Repairs } from "./repairs.js";
 import { type GetRequest, type PutRequest, type Request, Requests, type WriteRequest } from "./requests.js";
 import { Search } from "./search.js";
-import { walkLines } from "./walk.js";
+import { textsAt } from "./texts.js";
 import { allOver, WriteQueue } from "./write-queue.js";
 
 const SECOND_US = 1_000_000;
@@ -32,7 +34,10 @@ export class Items {
   readonly codec: ItemCodec;
   readonly writes: WriteQueue;
   readonly requests: Requests;
-  private readonly ranker: Ranker | undefined;
+  readonly listings: Listings;
+  readonly cache: SearchCache;
+  readonly ranker: Ranker | undefined;
+  private readonly repairs: Repairs;
 
   constructor(
     connection: Connection,
@@ -43,8 +48,10 @@ export class Items {
     this.codec = new ItemCodec(new Codec(limits, serde));
     this.writes = new WriteQueue(this.partitions);
     this.requests = new Requests(settings);
-    const bounds = { cacheBytes: cacheBytesOf(settings), maxSearchItems: limits.maxSearchItems };
-    this.ranker = index && new Ranker(this.partitions, this.codec, new Embedder(index), bounds);
+    this.cache = new SearchCache(cacheBytesOf(settings));
+    this.repairs = new Repairs(this.partitions);
+    this.listings = new Listings(this.partitions, this.repairs, this.cache, limits.maxSearchItems);
+    this.ranker = index && new Ranker(this, new Embedder(index));
   }
 
   /** The time limit is on each call to Redis, so that a slow embedding model does not use it up. */
@@ -72,12 +79,17 @@ export class Items {
     });
   }
 
-  /** Encodes the values before it first waits, and embeds all their texts in one call. */
+  /** Copies the values and their texts before it first waits, and embeds all their texts in one call. */
   async prepare(requests: readonly PutRequest[]): Promise<Put[]> {
     const updatedMs = Date.now();
     const created = requests.map(nextCreatedUs);
-    const values = await Promise.all(requests.map(({ address, value }) => this.codec.encode(address, value)));
-    const vectors = this.ranker && (await this.embed(this.ranker.embedder, requests));
+    // A value that is too large is refused here, before any text is made of it.
+    const encoders = requests.map(({ address, value }) => this.codec.capture(address, value));
+    const { index, limits } = this.settings;
+    const texts =
+      index && requests.map(({ value, fields }) => textsAt(value, fields, index.dims, limits.maxValueBytes));
+    const values = await Promise.all(encoders.map((encode) => encode()));
+    const vectors = texts && (await this.embed(requests, texts));
     return requests.map(({ address, ttlMs }, at) => ({
       kind: "put",
       address,
@@ -86,45 +98,49 @@ export class Items {
       ttlMs,
       leftMs: ttlMs,
       value: values[at],
-      vectors: vectors?.[at] ?? NO_BYTES,
+      vectors: vectors?.[at] ?? NO_VECTORS,
     }));
   }
 
   /** Deletes every item under a prefix, and counts them. */
   async erase(operation: Operation, prefix: readonly string[]): Promise<number> {
-    await this.writes.writesUnder(pathOf(prefix));
+    const path = pathOf(prefix);
+    await this.writes.writesUnder(path);
+    const remove = (run: readonly Address[]): Promise<number> =>
+      this.writes.write(operation, run, async () => run.map((address) => ({ kind: "delete", address })));
     let count = 0;
-    for await (const lines of walkLines(this.partitions, operation, prefix)) {
+    for await (const lines of this.listings.walk(operation, prefix)) {
       // An item that Redis evicted and that was then put again has two lines, and a call takes an item once.
       const copies = [...groupBy(lines, ({ id }) => id).values()];
       count += copies.length;
       for (let left = copies; left.length > 0; left = left.filter((same) => same.length > 0)) {
-        const run = left.map((same) => same.pop()!);
-        await this.writes.write(operation, run, async () => run.map((address) => ({ kind: "delete", address })));
+        await remove(left.map((same) => same.pop()!));
       }
-      this.ranker?.forget(lines);
+      this.cache.forget(lines);
+    }
+    // A listing that is lost together with its witness leaves no trace, and an erasure must not rest on that.
+    if (!(await mayHaveEvicted(this.partitions.connection, operation))) return count;
+    for await (const found of this.repairs.scan(operation)) {
+      count += await remove(found.filter((address) => address.path.startsWith(path)));
     }
     return count;
   }
 
   /** Lists again each item that a scan of the keys finds, and drops the lines of items that are gone. */
   async repair(operation: Operation): Promise<void> {
-    const { partitions } = this;
-    for await (const keys of partitions.connection.scan(operation, partitions.keys.stem)) {
-      const addresses = keys.flatMap((key) => partitions.keys.addressAt(key) ?? []);
-      await partitions.read(operation, addresses, "relist");
-    }
-    for await (const lines of walkLines(partitions, operation, [])) await partitions.read(operation, lines, "nothing");
+    await this.repairs.all(operation);
+    for await (const lines of this.listings.walk(operation, []))
+      await this.partitions.read(operation, lines, "nothing");
   }
 
   async end(): Promise<void> {
     await this.writes.writesUnder("");
-    this.ranker?.clear();
+    this.cache.clear();
     this.partitions.connection.close();
   }
 
-  private async embed(embedder: Embedder, requests: readonly PutRequest[]): Promise<Buffer[]> {
-    const embedded = await embedder.documents(requests.map(({ texts }) => texts));
+  private async embed(requests: readonly PutRequest[], texts: readonly string[][]): Promise<Buffer[]> {
+    const embedded = await this.ranker!.embedder.documents(texts);
     return Promise.all(requests.map(async ({ address }, at) => this.codec.encodeVectors(address, embedded[at])));
   }
 
@@ -147,10 +163,10 @@ export class Items {
     const finding = requests.map(async (request, at) => {
       if (request.kind === "search") {
         await this.writes.writesUnder(pathOf(request.prefix));
-        results[at] = await new Search(this.partitions, this.codec, operation, request).run(this.ranker);
+        results[at] = await new Search(this, operation, request).run(this.ranker);
       } else if (request.kind === "listNamespaces") {
         await this.writes.writesUnder(pathOf(fixedPrefixOf(request)));
-        results[at] = await listNamespaces(this.partitions, operation, request);
+        results[at] = await listNamespaces(this.listings, operation, request);
       }
     });
     await allOver([...getting, ...finding]);

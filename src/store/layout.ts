@@ -1,8 +1,29 @@
-// Where an item lives, and how its partition's listing names it. docs/store.md describes this, and it is frozen.
+// The store's keys and what they hold. This is a stored format: a change needs a new number and a frozen fixture.
+//
+// Items lie in 32 partitions, each in one Cluster slot. Since those are fixed, there is no directory of namespaces to keep
+// in step with them, and a put into a new namespace is one script. A partition's keys begin `<prefix>:store:{<tag>}:`.
+//
+// `item:<path>!<key>` is a hash, which expires with its item:
+//   line            its line in the listing
+//   updated         the time of its last put in ms, by the writer's clock
+//   ttl, deadline   its TTL, and when that ends by Redis's clock, in ms; missing if it does not expire
+//   value, vectors  as item-codec.ts writes them
+//
+// `listing` is a sorted set whose members all have score 0, and so sort by their text. If all its items expire, it expires
+// with the last. A prefix is one range of lines, and namespaces are read off the lines, so none outlives its items.
+//   h<format> <stamp> <count>         the header. Each change gives it a new stamp. It counts the items that do not expire.
+//   i<path>!<created><key>!<version>  an item's line, with 16 digits of microseconds. The version is 11 random characters
+//                                     that each put changes, and then `-` if the item expires or `+` if not.
+//   w<period><writer> <number>        the last write that one store made here, within a period of ten minutes
+//   x<deadline><line>                 when a line is due to be removed, in 14 digits
+//
+// `witness` is a string that tells an evicted listing from one that has expired. It has no TTL, so no `volatile-*` policy
+// evicts it. It holds `lasting`, or the listing's deadline, or `lost <stamp>` from a loss until its repair. Format 1 differs
+// only in that its writers keep no witness.
+import { randomBytes } from "node:crypto";
 import { crc32 } from "node:zlib";
-import { randomToken } from "../format/bytes.js";
 
-export const STORE_FORMAT = 1;
+export const STORE_FORMAT = 2;
 
 /** The hash tag of each partition. Their Cluster slots are evenly spaced, in this order. */
 // prettier-ignore
@@ -10,11 +31,12 @@ const TAGS = [
   10, 622, 25, 617, 171, 402, 144, 437, 634, 262, 24, 33, 208, 167, 59, 152,
   102, 348, 137, 5, 63, 168, 56, 664, 467, 114, 452, 121, 647, 75, 672, 40,
 ];
-const ALL_PARTITIONS = TAGS.map((_, partition) => partition);
+export const ALL_PARTITIONS = TAGS.map((_, partition) => partition);
 /** Namespaces that share two labels lie in the partitions this far from the first, which span the slots. */
 const STRIDES = [0, 8, 16, 24];
 
 const CREATED_DIGITS = 16;
+const DEADLINE_DIGITS = 14;
 const VERSION_LENGTH = 12;
 
 /** What is left is printable ASCII, so that JavaScript and Redis sort it alike, and `!` comes before all of it. */
@@ -35,8 +57,14 @@ export interface Line extends Address {
   readonly text: string;
   /** A random token that each put changes. */
   readonly version: string;
+  /** When the item was created, in microseconds. */
+  readonly createdUs: number;
 }
 
+/** Bounds in a listing, as `ZRANGEBYLEX` takes them. */
+export type Range = readonly [from: string, to: string];
+
+/** A UTF-16 unit becomes `%` and four hex digits. `encodeURIComponent` would refuse half a surrogate pair. */
 function escape(text: string, unsafe: RegExp): string {
   return text.replace(unsafe, (char) => `%${char.charCodeAt(0).toString(16).padStart(4, "0")}`);
 }
@@ -78,14 +106,24 @@ export function addressOf(namespace: readonly string[], key: string): Address {
   return { path, id: `${path}!${escape(key, UNSAFE_IN_KEY)}`, partition };
 }
 
-/** The bounds of the lines under a path, for `ZRANGEBYLEX`. */
-export function rangeOf(path: string): [from: string, to: string] {
+export function rangeOf(path: string): Range {
   return [`[i${path}`, `(i${path}\x7f`];
+}
+
+/** The bound just after every version of a line. */
+export function boundAfter(text: string): string {
+  return `(${text.slice(0, -VERSION_LENGTH)}\x7f`;
+}
+
+export const DEADLINES_FROM = "[x";
+
+export function lineOfDeadline(member: string): string {
+  return member.slice(1 + DEADLINE_DIGITS);
 }
 
 /** The three parts of a new line. Its last character tells Lua whether the item expires. */
 export function newLine({ path, id }: Address, createdUs: number, expires: boolean): [string, string, string] {
-  const version = Buffer.from(randomToken(), "hex").toString("base64url") + (expires ? "-" : "+");
+  const version = randomBytes(8).toString("base64url") + (expires ? "-" : "+");
   return [`i${path}!`, String(createdUs).padStart(CREATED_DIGITS, "0"), `${id.slice(path.length + 1)}!${version}`];
 }
 
@@ -93,12 +131,8 @@ export function parseLine(text: string, partition: number): Line {
   const end = text.indexOf("!");
   const path = text.slice(1, end);
   const key = text.slice(end + 1 + CREATED_DIGITS, -VERSION_LENGTH - 1);
-  return { text, path, id: `${path}!${key}`, partition, version: text.slice(-VERSION_LENGTH) };
-}
-
-/** When the item was created, in microseconds. */
-export function createdUsOf({ text, path }: Line): number {
-  return Number(text.slice(path.length + 2, path.length + 2 + CREATED_DIGITS));
+  const createdUs = Number(text.slice(end + 1, end + 1 + CREATED_DIGITS));
+  return { text, path, id: `${path}!${key}`, partition, version: text.slice(-VERSION_LENGTH), createdUs };
 }
 
 /** The names of the store's keys. No thread's key has one, even under a prefix that ends in `:store`. */
@@ -109,8 +143,10 @@ export class StoreKeys {
     this.stem = `${prefix}:store:{`;
   }
 
-  listing(partition: number): string {
-    return `${this.stem}${TAGS[partition]}}:listing`;
+  /** The listing and its witness, which are the first keys of every script. */
+  listing(partition: number): [listing: string, witness: string] {
+    const start = `${this.stem}${TAGS[partition]}}`;
+    return [`${start}:listing`, `${start}:witness`];
   }
 
   item({ partition, id }: Address): string {

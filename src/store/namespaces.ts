@@ -1,7 +1,7 @@
 import type { MatchCondition } from "@langchain/langgraph-checkpoint";
 import type { Operation } from "../redis/operation.js";
-import { namespaceOf, partitionsOf, pathOf, rangeOf } from "./layout.js";
-import { type Partitions, textsOf } from "./partitions.js";
+import { namespaceOf, partitionsOf, pathOf } from "./layout.js";
+import type { Listings } from "./listings.js";
 
 export interface NamespaceQuery {
   readonly kind: "listNamespaces";
@@ -11,8 +11,6 @@ export interface NamespaceQuery {
   readonly offset: number;
 }
 
-/** Each namespace costs Redis a search of its own, so a page has fewer than one of lines. */
-const PAGE_NAMESPACES = 250;
 const EVERY_LABEL = 2 ** 31;
 
 function matches(namespace: readonly string[], { matchType, path }: MatchCondition): boolean {
@@ -36,24 +34,19 @@ function depthOf({ conditions, maxDepth }: NamespaceQuery): number {
 
 /** The namespaces that hold an item, in `InMemoryStore`'s order. That is the locale's, so all must be read first. */
 export async function listNamespaces(
-  partitions: Partitions,
+  listings: Listings,
   operation: Operation,
   query: NamespaceQuery,
 ): Promise<string[][]> {
   const prefix = fixedPrefixOf(query);
-  const [start, to] = rangeOf(pathOf(prefix));
-  const request = { limit: PAGE_NAMESPACES, depth: depthOf(query) };
   const found = new Map<string, { namespace: string[]; name: string }>();
   const readPartition = async (partition: number): Promise<void> => {
-    for (let from: string | undefined = start; from !== undefined;) {
-      const page = await partitions.list(operation, partition, { ...request, range: [from, to] });
-      for (const text of textsOf(page)) {
-        const whole = namespaceOf(text.slice(1));
+    for await (const paths of listings.paths(operation, partition, pathOf(prefix), depthOf(query))) {
+      for (const whole of paths.map(namespaceOf)) {
         if (!query.conditions.every((condition) => matches(whole, condition))) continue;
         const namespace = whole.slice(0, query.maxDepth);
         found.set(pathOf(namespace), { namespace, name: namespace.join(":") });
       }
-      from = page.next;
     }
   };
   await Promise.all(partitionsOf(prefix).map(readPartition));

@@ -13,6 +13,10 @@ export interface StoreEmbeddings {
 }
 
 const embeddings = withMethods<StoreEmbeddings>("embedDocuments").optional();
+export const ORDERS = ["namespace", "newest", "oldest", "updated"] as const;
+/** By namespace and then oldest first; by time of creation; or the last put first. */
+export type StoreOrder = (typeof ORDERS)[number];
+
 const count = z.number().int().positive();
 
 const indexOptions = optionsObject({
@@ -45,21 +49,23 @@ export const storeOptions = optionsObject({
   refreshOnRead: z.boolean().optional(),
   /** The official Redis store's place for `defaultTTL` and `refreshOnRead`. */
   ttl: optionsObject({ defaultTTL: minutes.optional(), refreshOnRead: z.boolean().optional() }).optional(),
+  /** The order of a search that names none and has no query. A graph's `config.store` cannot name one. */
+  order: z.enum(ORDERS).default("namespace"),
   /** Turns on semantic search. */
   index: indexOptions.optional(),
   /** Values and vectors go through it before they leave the process. Namespaces and keys do not. */
   serde: withMethods<SerializerProtocol>("dumpsTyped", "loadsTyped").optional(),
-  /** What the process keeps of the vectors that it has searched. */
+  /** What the process keeps of the listings, vectors and values that it has searched. */
   cache: z.union([z.boolean(), optionsObject({ maxBytes: count.optional() })]).default(true),
   /** A call past one of these is refused before anything is written. */
   limits: optionsObject({
-    /** Of one item's value, counting a character as a byte, and of its vectors. */
+    /** Of one item's value, counting a character as a byte, of its texts to embed, and of its vectors. */
     maxValueBytes: count.max(160 * MIB).default(32 * MIB),
-    /** How deeply objects may nest. */
+    /** How deeply a value or a filter may nest. */
     maxDepth: z.number().int().min(4).max(1000).default(256),
     /** Of a namespace's labels together, and of a key, in characters. */
     maxIdLength: count.default(8192),
-    /** How many items may lie under the prefix of a search with a query. */
+    /** How many items may lie under the prefix of a search with a query, or of one in order of time. */
     maxSearchItems: count.default(100_000),
   }).prefault({}),
   /** How long a call to Redis may take, retries included. */
@@ -101,10 +107,12 @@ export interface StoreGetOptions {
 }
 
 export interface StoreSearchOptions extends StoreGetOptions {
-  /** For each field of the value, what it must equal, or operators such as `{ $gte: 4 }`. */
+  /** For each field of the value, what it must equal, or operators such as `{ $gte: 4 }`. `$or` and `$and` join filters. */
   filter?: Record<string, unknown>;
   /** Ranks the items by how near they are to this text. It needs the `index` option. */
   query?: string;
+  /** Overrides the store's `order` for this call. A search with a query goes by score, and takes none. */
+  order?: StoreOrder;
   /** 10 unless given. */
   limit?: number;
   offset?: number;

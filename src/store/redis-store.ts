@@ -83,7 +83,7 @@ export class RedisStore extends BaseStore {
     return super.put(namespace, key, value, third as string[] | undefined);
   }
 
-  /** Without a query, items come by namespace, and within one in the order in which they were created. */
+  /** With a query, the nearest items come first. Without one they come in `order`, which is by namespace unless set. */
   override async search(namespacePrefix: string[], options: StoreSearchOptions = {}): Promise<StoreSearchItem[]> {
     return (await this.batch([{ ...options, namespacePrefix }]))[0] as StoreSearchItem[];
   }
@@ -112,7 +112,7 @@ export class RedisStore extends BaseStore {
     return operation.run(() => copyFrom(this.items, operation, source, { prefix, kind }));
   }
 
-  /** Makes searches agree with `get` again after Redis has evicted keys. It scans the whole database. */
+  /** Scans the whole database, and makes the listings name exactly the items that it finds. */
   async repair(): Promise<void> {
     const operation = this.items.operation("repair");
     return operation.run(() => this.items.repair(operation));

@@ -6,9 +6,8 @@ import { parseOptions, toMs } from "../options.js";
 import { compileFilter } from "./filter.js";
 import { type Address, addressOf } from "./layout.js";
 import type { NamespaceQuery } from "./namespaces.js";
-import { putOptions, type StorePutOptions, type StoreSettings } from "./options.js";
+import { ORDERS, putOptions, type StoreOrder, type StorePutOptions, type StoreSettings } from "./options.js";
 import type { SearchQuery } from "./search.js";
-import { textsAt } from "./texts.js";
 
 export interface GetRequest {
   readonly kind: "get";
@@ -21,7 +20,8 @@ export interface PutRequest {
   readonly address: Address;
   /** Still the caller's own object. */
   readonly value: unknown;
-  readonly texts: readonly string[];
+  /** The paths in the value whose texts are embedded. */
+  readonly fields: readonly string[];
   readonly ttlMs: number;
 }
 
@@ -95,9 +95,8 @@ export class Requests {
     const isPlain = third === undefined && beside === undefined;
     const { index, ttl }: StorePutOptions = isPlain ? {} : parseOptions(putOptions, given, "put");
     const config = this.settings.index;
-    const texts = config && index !== false ? textsAt(value, Array.isArray(index) ? index : config.fields) : [];
-    this.assertFewVectors(texts.length);
-    return { kind: "put", address, value, texts, ttlMs: ttl === undefined ? this.defaultTtlMs : toMs(ttl ?? 0) };
+    const fields = config && index !== false ? (Array.isArray(index) ? index : config.fields) : [];
+    return { kind: "put", address, value, fields, ttlMs: ttl === undefined ? this.defaultTtlMs : toMs(ttl ?? 0) };
   }
 
   private namespace(namespace: unknown, allowEmpty: boolean): string[] {
@@ -117,16 +116,26 @@ export class Requests {
     if (threshold !== undefined && (typeof threshold !== "number" || Number.isNaN(threshold))) {
       throw invalid("similarityThreshold must be a number.");
     }
+    const ranksBy = this.settings.index && query?.trim() ? query : undefined;
     return {
       kind: "search",
       prefix: this.namespace(fields.namespacePrefix, true),
-      filter: compileFilter(fields.filter),
-      query,
+      filter: compileFilter(fields.filter, this.settings.limits.maxDepth),
+      query: ranksBy,
+      order: this.order(fields.order, ranksBy),
       threshold,
       limit: countOf("limit", fields.limit, 10),
       offset: countOf("offset", fields.offset, 0),
       renew: this.renew(fields),
     };
+  }
+
+  private order(given: unknown, query: string | undefined): StoreOrder {
+    if (given == null) return this.settings.order;
+    const order = ORDERS.find((one) => one === given);
+    if (!order) throw invalid(`order must be one of ${ORDERS.map(quote).join(", ")}.`);
+    if (query) throw invalid("A search with a query goes by score. Leave out either the query or the order.");
+    return order;
   }
 
   private list({ matchConditions, maxDepth, limit, offset }: Fields): NamespaceQuery {
@@ -151,12 +160,5 @@ export class Requests {
     if (length <= maxIdLength) return;
     const problem = `${what} has ${length} characters, over the limit of ${maxIdLength}`;
     throw new RedisDeltaError("LIMIT_EXCEEDED", `${problem}. Shorten it, or raise limits.maxIdLength.`);
-  }
-
-  private assertFewVectors(count: number): void {
-    const { limits, index } = this.settings;
-    if (count * (index?.dims ?? 0) * Float32Array.BYTES_PER_ELEMENT <= limits.maxValueBytes) return;
-    const problem = `An item has ${count} texts to embed, whose vectors would be larger than ${limits.maxValueBytes} bytes`;
-    throw new RedisDeltaError("LIMIT_EXCEEDED", `${problem}. Split the item, or raise limits.maxValueBytes.`);
   }
 }

@@ -1,9 +1,9 @@
+import { randomBytes } from "node:crypto";
 import { isError } from "../errors.js";
-import { randomToken } from "../format/bytes.js";
 import { groupBy } from "../group-by.js";
 import type { Operation } from "../redis/operation.js";
 import type { Address } from "./layout.js";
-import { callsOf, type Change, type Partitions, WRITE_CALL } from "./partitions.js";
+import { callsOf, type Change, nameBytesOf, type Partitions, WRITE_CALL } from "./partitions.js";
 
 /** Changes of one operation that fit one call. */
 interface Waiting {
@@ -22,7 +22,7 @@ interface Pending {
 }
 
 function bytesOf(change: Change): number {
-  const name = 2 * change.address.id.length;
+  const name = nameBytesOf(change.address);
   return change.kind === "delete" ? name : name + change.value.length + change.vectors.length;
 }
 
@@ -49,7 +49,7 @@ export function allOver<Result>(works: readonly Promise<Result>[]): Promise<Resu
  * of each writer, so a call that runs twice, or after a later one, changes nothing. Writes that wait leave together.
  */
 export class WriteQueue {
-  private readonly writer = randomToken();
+  private readonly writer = randomBytes(8).toString("hex");
   private calls = 0;
   private readonly queues = new Map<number, Waiting[]>();
   /** The last write that was asked for on each item, until it is over. */

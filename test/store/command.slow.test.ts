@@ -1,3 +1,4 @@
+import { gzipSync } from "node:zlib";
 import { RedisStore } from "../../src/store/index.js";
 import { hasRawControls, HOSTILE, SERDE_MODULE, useCommand } from "../cli/command.js";
 import { hashEmbeddings } from "./embeddings.js";
@@ -46,6 +47,18 @@ it("exports and imports items with their times, TTLs and vectors, and refuses a 
   expect(await copy.search([], { query: "tea" })).toEqual(await open().search([], { query: "tea" }));
   const [drink] = await place.redis.client.keys(`${other}:*!drink`);
   expect(await place.redis.client.pttl(drink)).toBeGreaterThan(500 * 60_000);
+});
+
+it("imports a file as an editor saves it, and names one of another kind", async () => {
+  const { out } = await run(["export"]);
+  const importing = (name: string, content) => run(["import", file(name, content), "--json"], {}, place.redis.prefix());
+  const saved = await importing("saved.jsonl", `\ufeff${out.replaceAll("\n", "\r\n\r\n")}`);
+  expect(saved.json()).toEqual([{ imported: 2, skipped: 0 }]);
+  const packed = await importing("packed.gz", gzipSync(out));
+  expect([packed.code, hasRawControls(packed.err)]).toEqual([1, false]);
+  expect(packed.err).toContain("uncompressed UTF-8");
+  expect((await importing("long.txt", "x".repeat(5_000_000))).err).toContain("over 4 MiB");
+  expect((await run(["import", `${file("there", "")}-not`])).err).toContain("Cannot read");
 });
 
 it("deletes a prefix, but not in a dry run", async () => {

@@ -6,6 +6,7 @@ import { startNode } from "../support/servers/redis-node.js";
 import { startSentinel } from "../support/servers/redis-sentinel.js";
 import { hasServer } from "../support/servers/redis-server.js";
 import { modelIndex, runModel } from "./model.js";
+import { keysIn, putsOf } from "./use-items.js";
 
 const options = () => ({ index: modelIndex(), refreshOnRead: true, timeoutMs: 60_000 });
 
@@ -22,7 +23,8 @@ for (const flavor of ["redis-6.2", "redis-8", "valkey"] as const) {
     ];
     expect(await runModel(stores, flavor, 40)).toBeGreaterThan(5);
     await node.admin.del(await node.admin.keys("*:listing"));
-    await stores[0].repair();
+    await stores[0].batch(putsOf(300, () => ["paged", "a"]));
+    expect(keysIn(await stores[1].search(["paged"], { offset: 299 }))).toEqual(["k299"]);
     await node.admin.config("SET", "maxmemory", "1");
     await expect(stores[0].put(["users"], "k", {})).rejects.toMatchObject({ code: "OUT_OF_MEMORY" });
     for (const [root] of await stores[0].listNamespaces({ maxDepth: 1 })) await stores[1].deleteNamespace([root]);

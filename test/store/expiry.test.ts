@@ -1,3 +1,4 @@
+import { serverCost } from "../support/inspect-redis.js";
 import { keysIn, putsOf, useItems } from "./use-items.js";
 
 const items = useItems();
@@ -6,9 +7,11 @@ const BRIEF = 0.002;
 const itemKeys = async () => (await items.keys()).filter((key) => key.includes(":item:"));
 const ttlOf = async (end: string) => items.redis.client.pttl((await items.keys()).find((key) => key.endsWith(end)));
 
-it("leaves no key once every item has expired, with no further call", async () => {
+it("leaves only witnesses once every item has expired, and the next search takes those", async () => {
   await items.store({ defaultTTL: BRIEF }).batch(putsOf(100, (n) => ["users", `u${n}`]));
-  await expect.poll(items.keys).toEqual([]);
+  await expect.poll(async () => (await items.keys()).filter((key) => !key.endsWith(":witness"))).toEqual([]);
+  expect((await serverCost(items.redis.client, () => items.store().search([]))).scans).toBe(0);
+  expect(await items.keys()).toEqual([]);
 });
 
 it("leaves no line or namespace of expired items beside one that lasts", async () => {

@@ -21,7 +21,7 @@ async function flakyProxy(port: number) {
 describe("on one server", () => {
   const port = () => Number(new URL(items.redis.url).port);
 
-  it("two stores agree with InMemoryStore across cut connections", async () => {
+  it("two stores agree with the reference across cut connections", async () => {
     const proxy = await flakyProxy(port());
     const options = { prefix: items.prefix, index: modelIndex(), timeoutMs: 60_000 };
     const stores = [1, 2].map(() => new RedisStore(proxy.url, options));
@@ -78,7 +78,8 @@ describe("on one server", () => {
     await store.batch(putsOf(3, () => ADA));
     await items.redis.client.config("SET", "maxmemory", "1");
     onTestFinished(async () => void (await items.redis.client.config("SET", "maxmemory", "0")));
-    await expect(store.put(ADA, "k0", { n: 9 })).rejects.toMatchObject({ code: "OUT_OF_MEMORY" });
+    const full = { code: "OUT_OF_MEMORY", message: expect.stringContaining("deleteNamespace()") };
+    await expect(store.put(ADA, "k0", { n: 9 })).rejects.toMatchObject(full);
     expect((await store.get(ADA, "k0")).value).toEqual({ n: 0 });
     await store.delete(ADA, "k1");
     expect(keysIn(await store.search(ADA))).toEqual(["k0", "k2"]);
@@ -102,7 +103,7 @@ describe("on one server", () => {
     await items.redis.client.del(await keyEnding("!k0"), await keyEnding("!k1"));
     await store.put(ADA, "k0", {});
     expect(keysIn(await store.search(ADA)).toSorted()).toEqual(["k0", "k2", "k3"]);
-    await items.redis.client.del(await keyEnding(":listing"));
+    await items.redis.client.del(await keyEnding(":listing"), await keyEnding(":witness"));
     await store.repair();
     expect(keysIn(await store.search(ADA))).toEqual(["k2", "k3", "k0"]);
     await items.redis.client.del(await keyEnding("!k0"));
@@ -115,7 +116,7 @@ describe("on one server", () => {
     const store = items.store();
     await store.put(ADA, "k", {});
     const listing = await keyEnding(":listing");
-    await items.redis.client.multi().zremrangebylex(listing, "[h", "(i").zadd(listing, 0, "h2").exec();
+    await items.redis.client.multi().zremrangebylex(listing, "[h", "(i").zadd(listing, 0, "h3").exec();
     const calls = [store.get(ADA, "k"), store.put(ADA, "j", {}), store.search([]), store.listNamespaces()];
     expect(await Promise.allSettled(calls)).toMatchObject(Array(4).fill({ reason: { code: "FORMAT_TOO_NEW" } }));
   });
@@ -126,7 +127,7 @@ describe("on a Cluster", () => {
   beforeAll(async () => void (cluster = await startCluster()));
   afterAll(() => cluster?.stop());
 
-  it("two stores agree with InMemoryStore, one of them across cut connections", async () => {
+  it("two stores agree with the reference, one of them across cut connections", async () => {
     const proxies = await Promise.all(cluster.nodes.map(({ port }) => flakyProxy(port)));
     const places = cluster.nodes.map(({ port }, at) => [
       `127.0.0.1:${port}`,
@@ -152,6 +153,17 @@ describe("on a Cluster", () => {
     await store.batch(putsOf(600, namespaceOf));
     for (const { admin } of cluster.nodes)
       expect((await admin.keys(`${items.prefix}:*:item:*`)).length).toBeGreaterThan(110);
+    await store.end();
+  });
+
+  it("an evicted listing is repaired on every shard", async () => {
+    const store = new RedisStore(cluster.url, { prefix: items.prefix, connection: cluster.connection });
+    await store.batch(putsOf(400, () => ["memories"]));
+    for (const { admin } of cluster.nodes) {
+      for (const key of await admin.keys(`${items.prefix}:*:listing`)) await admin.del(key);
+    }
+    expect(keysIn(await store.search(["memories"], { offset: 398 }))).toEqual(["k398", "k399"]);
+    expect(await store.deleteNamespace(["memories"])).toBe(400);
     await store.end();
   });
 

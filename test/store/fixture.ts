@@ -1,4 +1,4 @@
-// The items of the frozen fixture. `npx tsx test/store/freeze.ts 2` writes that of a new format.
+// The items of the frozen fixture. `npx tsx test/store/freeze.ts store-3` writes that of a new format.
 import { AIMessage } from "@langchain/core/messages";
 import { encryptingSerde } from "../support/encrypting-serde.js";
 import { hashEmbeddings } from "./embeddings.js";

@@ -23,12 +23,42 @@ async function expectEveryItem(store: RedisStore) {
   expect([best.key, best.score]).toEqual(["drink", expect.closeTo(1)]);
 }
 
-it.each([false, true])("opens, changes and erases a store of format 1 (with a serde: %s)", async (sealed) => {
-  const options = optionsFor(sealed);
-  for (const line of readFileSync(fixture("store-1"), "utf8").trim().split("\n")) {
+async function load(format: number) {
+  for (const line of readFileSync(fixture(`store-${format}`), "utf8")
+    .trim()
+    .split("\n")) {
     const [command, key, ...args] = JSON.parse(line);
     await redis.client.call(command, key, ...args.map((arg) => Buffer.from(arg, "base64")));
   }
+}
+
+async function formats(): Promise<string[]> {
+  const listings = await redis.client.keys("langgraph:*:listing");
+  const headers = await Promise.all(listings.map((key) => redis.client.zrangebylex(key, "[h", "(i")));
+  return [...new Set(headers.map(([header]) => header.split(" ")[0]))];
+}
+
+it("leaves a store in format 1 until it writes to it, and notices an eviction from its first search on", async () => {
+  await load(1);
+  const store = new RedisStore(redis.client, optionsFor(false));
+  await expectEveryItem(store);
+  expect(await formats()).toEqual(["h1"]);
+  await store.batch(ITEMS);
+  expect(await formats()).toEqual(["h2"]);
+  const sealed = new RedisStore(redis.client, optionsFor(true));
+  await sealed.search([]);
+  await redis.client.del(await redis.client.keys("sealed:*:listing"));
+  await expectEveryItem(sealed);
+});
+
+it.each([
+  [1, false],
+  [1, true],
+  [2, false],
+  [2, true],
+])("opens, changes and erases a store of format %i (with a serde: %s)", async (format, sealed) => {
+  const options = optionsFor(sealed);
+  await load(format);
   const store = new RedisStore(redis.client, options);
   await expectEveryItem(store);
   await store.batch(ITEMS);

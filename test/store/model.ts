@@ -13,17 +13,55 @@ export const modelIndex = () => ({ dims: 7, embeddings: hashEmbeddings() as any,
 const namespaceOf = (random: Random, least = 1) =>
   Array.from({ length: random.int(least, random.pick([2, 4])) }, (_, at) => random.pick(LABELS.slice(0, 3 + 2 * at)));
 
-function filterOf({ pick, int }: Random) {
+const NUMBERS = [0, 1, 2, 3, 4, 10, "2", "10", "", null, [], true];
+const DAYS = ["2026-01-31", "2026-02-01", "2026-11-01"];
+
+function filterOf(random: Random, depth = 0) {
+  const { pick, int, chance } = random;
+  if (depth < 2 && chance(0.2)) {
+    return { [pick(["$or", "$and"])]: Array.from({ length: int(0, 3) }, () => filterOf(random, depth + 1) ?? {}) };
+  }
   const operator = pick(["$eq", "$ne", "$gt", "$gte", "$lt", "$lte"]);
   const list = { [pick(["$in", "$nin"])]: [int(0, 5), "red", null] };
   const filters = [
     { n: int(0, 5) },
-    { n: { [operator]: int(0, 5) } },
+    { n: { [operator]: pick([1, 3, 10, "3"]) } },
+    { day: { [operator]: pick(DAYS) } },
     { n: list },
     { colour: list, n: { $gt: 0, $lt: 5 } },
   ];
   return pick([undefined, undefined, {}, { colour: "red" }, ...filters]);
 }
+
+/** Below, at or above 0, or NaN for what cannot be compared. */
+function difference(a, b): number {
+  if (typeof a === "string" && typeof b === "string") return a.localeCompare(b);
+  const isNumeric = (side) => typeof side === "number" || (typeof side === "string" && /^\d+$/.test(side));
+  return isNumeric(a) && isNumeric(b) ? a - b : NaN;
+}
+
+const RULES = {
+  $eq: (a, b) => a === b,
+  $ne: (a, b) => a !== b,
+  $gt: (a, b) => difference(a, b) > 0,
+  $gte: (a, b) => difference(a, b) >= 0,
+  $lt: (a, b) => difference(a, b) < 0,
+  $lte: (a, b) => difference(a, b) <= 0,
+  $in: (a, list) => list.includes(a),
+  $nin: (a, list) => !list.includes(a),
+};
+
+/** The rules of docs/store.md for the filters above. Those of `InMemoryStore` are wrong for most of them. */
+function passes(value, filter = {}): boolean {
+  return Object.entries<any>(filter).every(([name, condition]) => {
+    if (name === "$or") return condition.some((part) => passes(value, part));
+    if (name === "$and") return condition.every((part) => passes(value, part));
+    const operators = typeof condition === "object" ? condition : { $eq: condition };
+    return Object.entries(operators).every(([operator, operand]) => RULES[operator](value[name], operand));
+  });
+}
+
+const nameOf = ({ namespace, key }) => JSON.stringify([namespace, key]);
 
 function operationOf(random: Random, written: any[]) {
   const { pick, int, chance, text } = random;
@@ -35,7 +73,13 @@ function operationOf(random: Random, written: any[]) {
   if (kind === "delete") return { ...item, value: null };
   if (kind === "put") {
     written.push(item);
-    const value = { n: int(0, 5), colour: pick(["red", "blue", null]), text: text(20), tags: [text(12), text(13)] };
+    const value = {
+      n: pick(NUMBERS),
+      day: pick(DAYS),
+      colour: pick(["red", "blue", null]),
+      text: chance(0.1) ? "" : text(20),
+      tags: [text(12), text(13)],
+    };
     return { ...item, value, index: pick<any>([undefined, undefined, undefined, false, ["text"]]) };
   }
   if (kind === "list") {
@@ -45,7 +89,9 @@ function operationOf(random: Random, written: any[]) {
     return { matchConditions, maxDepth: pick([undefined, 1, 2, 3]), ...page };
   }
   const search = { namespacePrefix: item.namespace.slice(0, int(0, 4)), filter: filterOf(random), ...page };
-  return kind === "query" ? { ...search, query: text(10) } : search;
+  return kind === "query"
+    ? { ...search, query: text(10) }
+    : { ...search, order: pick([undefined, "newest", "oldest"]) };
 }
 
 /**
@@ -55,18 +101,26 @@ function operationOf(random: Random, written: any[]) {
 async function referenceOf(puts: Map<string, any>) {
   const reference = new InMemoryStore({ index: modelIndex() });
   const order = (put) => `${pathOf(put.namespace)}!`;
+  const embedded = ({ index = FIELDS, value }) => index && index.filter((field) => value[field] !== "");
   await reference.batch(
-    [...puts.values()].toSorted((a, b) => Number(order(a) > order(b)) - Number(order(a) < order(b))),
+    [...puts.values()]
+      .map((put) => ({ ...put, index: embedded(put) }))
+      .toSorted((a, b) => Number(order(a) > order(b)) - Number(order(a) < order(b))),
   );
   return reference;
 }
 
-/** `InMemoryStore` misses the offset for items without a vector, so it is asked for the whole ranking. */
-async function answerOf(reference: InMemoryStore, operation) {
+/** `InMemoryStore` gives the items under a prefix and their scores. `names` are in the order of creation. */
+async function answerOf(reference: InMemoryStore, names: string[], operation) {
   if ("value" in operation) return null;
-  if (!operation.query) return (await reference.batch([operation]))[0];
-  const [all] = await reference.batch([{ ...operation, offset: 0, limit: 1e6 }]);
-  return (all as any[]).slice(operation.offset, operation.offset + operation.limit);
+  if (!operation.namespacePrefix) return (await reference.batch([operation]))[0];
+  const { namespacePrefix, query, filter, order, offset, limit } = operation;
+  const all = await reference.search(namespacePrefix, { query, limit: 1e6 });
+  const direction = { newest: -1, oldest: 1 }[order] ?? 0;
+  return all
+    .filter(({ value }) => passes(value, filter))
+    .toSorted((a, b) => direction * (names.indexOf(nameOf(a)) - names.indexOf(nameOf(b))))
+    .slice(offset, offset + limit);
 }
 
 function comparable(result) {
@@ -91,13 +145,13 @@ export async function runModel(stores: RedisStore[], seed: unknown, steps: numbe
     }
     const batch: any[] = Array.from({ length: random.pick([1, 1, 2, 6]) }, () => operationOf(random, written));
     const reference = await referenceOf(puts);
-    const expected = await Promise.all(batch.map((operation) => answerOf(reference, operation)));
+    const expected = await Promise.all(batch.map((operation) => answerOf(reference, [...puts.keys()], operation)));
     expect(comparable(await store.batch(batch)), `step ${step}: ${JSON.stringify(batch)}`).toEqual(
       comparable(expected),
     );
     filled += expected.filter((answer: any) => answer && answer.length !== 0).length;
     const writes = batch.filter((operation) => "value" in operation);
-    for (const [name, write] of new Map(writes.map((one) => [JSON.stringify([one.namespace, one.key]), one]))) {
+    for (const [name, write] of new Map(writes.map((one) => [nameOf(one), one]))) {
       if (write.value === null) puts.delete(name);
       else puts.set(name, write);
     }

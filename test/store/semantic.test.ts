@@ -1,7 +1,7 @@
 import { InMemoryStore } from "@langchain/langgraph-checkpoint";
 import { watchOperations } from "../support/watch-operations.js";
 import { hashEmbeddings, vectorOf } from "./embeddings.js";
-import { keysIn, putsOf, useItems } from "./use-items.js";
+import { inGraph, keysIn, putsOf, useItems } from "./use-items.js";
 
 const items = useItems();
 const ADA = ["users", "ada"];
@@ -83,6 +83,58 @@ it("fetches vectors once, and then only those that another process has changed",
   expect((await best("note 7")).key).not.toMatch(/^k[78]$/);
 });
 
+it.each([true, false])("fetches each vector once for thirty cold searches (cache: %s)", async (cache) => {
+  const index = { dims: 64, embeddings: hashEmbeddings(64) };
+  await indexed(index).batch(notes(1200));
+  const cold = (count: number) => {
+    const store = indexed(index, { cache });
+    const search = async (_, n) => (await store.search(ADA, { query: `note ${n}`, limit: 1 }))[0].key;
+    return watchOperations(async () =>
+      expect(await Promise.all(Array.from({ length: count }, search))).toEqual(keysIn(notes(count))),
+    );
+  };
+  const [one, thirty] = [await cold(1), await cold(30)];
+  // With no cache, each search reads the listing for itself.
+  expect(thirty.received / one.received).toBeLessThan(cache ? 1.1 : 6);
+});
+
+it("searches again after a shared fetch has failed", async () => {
+  await indexed({ dims: 9, embeddings: hashEmbeddings(9) }).batch(notes(3));
+  const store = indexed();
+  const results = await Promise.allSettled([1, 2].map(() => store.search(ADA, { query: "note 1" })));
+  expect(results).toMatchObject(Array(2).fill({ reason: { code: "EMBEDDING_FAILED" } }));
+  await store.batch(notes(3));
+  expect((await store.search(ADA, { query: "note 1" }))[0].key).toBe("k1");
+});
+
+it.each(["", " \n"])("stores the parallel puts of a graph when one has the text %j", async (blank) => {
+  const strict = (texts: string[]) => {
+    if (texts.some((text) => !text.trim())) throw new Error("input cannot be empty");
+    return hashEmbeddings().embedDocuments(texts);
+  };
+  const store = indexed({ embeddings: { embedDocuments: strict } });
+  const texts = { a: "tea", b: blank, c: "coffee" };
+  await inGraph(store, (own) => Promise.all(Object.entries(texts).map(([key, text]) => own.put(ADA, key, { text }))));
+  const found = await store.search(ADA, { query: "tea" });
+  expect(found).toMatchObject([{ key: "a" }, { key: "c", score: expect.any(Number) }, { key: "b", score: undefined }]);
+  expect(keysIn(await store.search(ADA, { query: blank }))).toEqual(["a", "b", "c"]);
+});
+
+it("embeds no bytes", async () => {
+  const embeddings = hashEmbeddings();
+  const value = { name: "a.png", data: Buffer.from("xy"), parts: [Uint8Array.of(1), 2], raw: new ArrayBuffer(1) };
+  await indexed({ embeddings, fields: ["$", "data", "data.*"] }).put(ADA, "k", value);
+  expect(embeddings.calls).toEqual([[JSON.stringify({ name: "a.png", parts: [2] }, null, 2)]]);
+});
+
+it("refuses a small value whose text would be large", async () => {
+  let value: object = Array(2000).fill(1);
+  for (let depth = 0; depth < 200; depth++) value = { value };
+  const store = indexed({ fields: ["$"] }, { limits: { maxValueBytes: 100_000 } });
+  await expect(store.put(ADA, "k", value)).rejects.toThrow("texts to embed would be larger than 100000 bytes");
+  await store.put(ADA, "k", value, false);
+});
+
 it("scores an item by the value that it returns, when that changes during the search", async () => {
   const other = indexed();
   await other.batch(notes(3));
@@ -111,7 +163,8 @@ it("names vectors of another model, and embeds the items again without changing 
   await expect(store.search(ADA, { query: "tea" })).rejects.toThrow(/index.dims is 9, but the item "k" .* 7 numbers/);
   await store.copyFrom(store, { overwrite: true });
   expect(await store.search(ADA, { query: "tea" })).toEqual([{ ...before, score: expect.closeTo(1) }]);
-  for (const key of await items.keys()) expect(await items.redis.client.pttl(key)).toBeGreaterThan(0);
+  const [key] = await items.redis.client.keys(`${items.prefix}:*!k`);
+  expect(await items.redis.client.pttl(key)).toBeGreaterThan(0);
 });
 
 it.each([

@@ -1,3 +1,4 @@
+import { Annotation, type BaseStore, START, StateGraph } from "@langchain/langgraph";
 import { RedisStore } from "../../src/store/index.js";
 import type { RedisOptions } from "../support/servers/redis-server.js";
 import { useKeyspace } from "../support/use-keyspace.js";
@@ -20,6 +21,15 @@ export function useItems(options?: RedisOptions) {
       return keys.filter((_, at) => !spent[at]);
     },
   });
+}
+
+/** What `work` gives in a node of a graph, on that node's `config.store`. */
+export async function inGraph(store: RedisStore, work: (store: BaseStore) => Promise<unknown>): Promise<any> {
+  const graph = new StateGraph(Annotation.Root({ result: Annotation<unknown> }))
+    .addNode("work", async (_, config) => ({ result: await work(config.store) }))
+    .addEdge(START, "work")
+    .compile({ store });
+  return (await graph.invoke({ result: null })).result;
 }
 
 export const keysIn = (items: { key: string }[]) => items.map(({ key }) => key);

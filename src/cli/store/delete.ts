@@ -1,4 +1,3 @@
-import { walkLines } from "../../store/walk.js";
 import { plural } from "../format.js";
 import { print, printJson } from "../output.js";
 import type { Session } from "../session.js";
@@ -8,7 +7,7 @@ export async function run(session: Session, [prefix]: [string[]], { dryRun }: { 
   const items = openItems(session);
   const operation = items.operation("deleteNamespace");
   let count = 0;
-  if (dryRun) for await (const lines of walkLines(items.partitions, operation, prefix)) count += lines.length;
+  if (dryRun) for await (const lines of items.listings.walk(operation, prefix)) count += lines.length;
   else count = await items.erase(operation, prefix);
   if (count === 0) throw notFound(noItems(session, prefix));
   if (session.json) return printJson({ namespace: prefix, items: count, deleted: !dryRun });

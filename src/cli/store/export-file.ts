@@ -1,18 +1,20 @@
-// The lines of an export of items; docs/store.md describes them. They carry stored bytes, so they need no serde.
+// An export of items is JSON Lines: an `export` line with the version, an `item` line for each item, and a `done` line with
+// their count. The lines carry stored bytes, so they need no serde.
 import { z } from "zod";
 import { quote, RedisDeltaError } from "../../errors.js";
 import { isIntact, itemName } from "../../store/item-codec.js";
-import { addressOf, createdUsOf, keyOf, namespaceOf, STORE_FORMAT } from "../../store/layout.js";
+import { addressOf, keyOf, namespaceOf } from "../../store/layout.js";
 import type { Put, StoredItem } from "../../store/partitions.js";
-import { PART_BYTES } from "../../transfer/export-format.js";
-import { badExport, parseJson, textLines } from "../../transfer/import-lines.js";
+import { badExport, jsonLines } from "./json-lines.js";
 
 const FORMAT = "langgraph-redis-delta/store";
+const VERSION = 1;
+const PART_BYTES = 48 * 1024;
 const MS_IN_101_YEARS = 101 * 365 * 86_400_000;
 const count = z.number().int().nonnegative();
 
 const exportLine = z.discriminatedUnion("type", [
-  z.object({ type: z.literal("export"), format: z.literal(FORMAT), version: z.literal(STORE_FORMAT) }),
+  z.object({ type: z.literal("export"), format: z.literal(FORMAT), version: z.literal(VERSION) }),
   z.object({ type: z.literal("part"), data: z.base64() }),
   z.object({
     type: z.literal("item"),
@@ -33,7 +35,7 @@ type ItemLine = Extract<ExportLine, { type: "item" }>;
 
 const textOf = (line: ExportLine): string => `${JSON.stringify(line)}\n`;
 
-export const FIRST_LINE = textOf({ type: "export", format: FORMAT, version: STORE_FORMAT });
+export const FIRST_LINE = textOf({ type: "export", format: FORMAT, version: VERSION });
 export const lastLine = (items: number): string => textOf({ type: "done", items });
 
 /** An item's bytes are its value and then its vectors. Those that its own line cannot hold go before it, in parts. */
@@ -43,14 +45,13 @@ export function linesOf({ line, updatedMs, ttlMs, leftMs, value, vectors }: Stor
     text += textOf({ type: "part", data: rest.toString("base64", 0, PART_BYTES) });
   }
   const name = { namespace: namespaceOf(line.path), key: keyOf(line) };
-  const times = { createdUs: createdUsOf(line), updatedMs, ttlMs, leftMs };
+  const times = { createdUs: line.createdUs, updatedMs, ttlMs, leftMs };
   return text + textOf({ type: "item", ...name, ...times, valueBytes: value.length, data: rest.toString("base64") });
 }
 
-function parseLine(number: number, text: string): ExportLine {
-  const fields = parseJson(number, text);
-  if (fields.format === FORMAT && typeof fields.version === "number" && fields.version > STORE_FORMAT) {
-    const problem = `the export is of version ${fields.version}, and this release reads version ${STORE_FORMAT}`;
+function parseLine(number: number, fields: Record<string, unknown>): ExportLine {
+  if (fields.format === FORMAT && typeof fields.version === "number" && fields.version > VERSION) {
+    const problem = `the export is of version ${fields.version}, and this release reads version ${VERSION}`;
     throw new RedisDeltaError("FORMAT_TOO_NEW", `Line ${number}: ${problem}. Upgrade langgraph-redis-delta.`);
   }
   if (fields.format === "langgraph-redis-delta") throw badExport(number, "this export holds threads. Use `import`.");
@@ -79,9 +80,8 @@ export async function* readItems(input: AsyncIterable<Uint8Array>): AsyncGenerat
   /** How many items the export that is open has had. */
   let items: number | undefined;
   let last = 0;
-  for await (const [number, text] of textLines(input)) {
-    if (text.trim() === "") continue;
-    const line = parseLine((last = number), text.trim());
+  for await (const [number, fields] of jsonLines(input)) {
+    const line = parseLine((last = number), fields);
     if (line.type === "export") {
       if (items !== undefined) throw badExport(number, "an export starts here, and the one before it has not ended.");
       items = 0;

@@ -1,9 +1,9 @@
 import type { Put } from "../../store/partitions.js";
-import { chunksOf } from "../commands/import.js";
 import { plural } from "../format.js";
 import { printJson, tell } from "../output.js";
 import type { Session } from "../session.js";
 import { readItems } from "./export-file.js";
+import { chunksOf } from "./json-lines.js";
 import { openItems } from "./open-items.js";
 
 interface Flags {

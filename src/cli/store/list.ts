@@ -1,4 +1,4 @@
-import { createdUsOf, keyOf, namespaceOf } from "../../store/layout.js";
+import { keyOf, namespaceOf } from "../../store/layout.js";
 import type { StoredItem } from "../../store/partitions.js";
 import { bytes, plural, span, time } from "../format.js";
 import { outputClosed, print, printJson, tell } from "../output.js";
@@ -14,7 +14,7 @@ function summaryOf({ line, updatedMs, ttlMs, leftMs, value, vectors }: StoredIte
     namespace: namespaceOf(line.path),
     key: keyOf(line),
     bytes: value.length + vectors.length,
-    createdAt: new Date(Math.floor(createdUsOf(line) / 1000)),
+    createdAt: new Date(Math.floor(line.createdUs / 1000)),
     updatedAt: new Date(updatedMs),
     ttlMs: ttlMs > 0 ? leftMs : null,
   };

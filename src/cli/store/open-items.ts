@@ -4,7 +4,7 @@ import type { Operation } from "../../redis/operation.js";
 import { Items } from "../../store/items.js";
 import { storeOptions } from "../../store/options.js";
 import type { StoredItem, Wanted } from "../../store/partitions.js";
-import { runsOf, walkLines } from "../../store/walk.js";
+import { runsOf } from "../../store/runs-of.js";
 import { name } from "../format.js";
 import type { Session } from "../session.js";
 
@@ -20,12 +20,12 @@ export function openItems({ keyspace, options }: Session): Items {
 
 /** The items under a namespace prefix, in the order of a search. */
 export async function* storedItems(
-  { partitions }: Items,
+  { listings, partitions }: Items,
   operation: Operation,
   prefix: readonly string[],
   wanted: Wanted,
 ): AsyncGenerator<StoredItem> {
-  for await (const lines of walkLines(partitions, operation, prefix)) {
+  for await (const lines of listings.walk(operation, prefix)) {
     for (const run of runsOf(lines, RUN)) {
       for (const item of await partitions.read(operation, run, wanted)) if (item) yield item;
     }
