@@ -77,7 +77,7 @@ function targets({ lengths, rows }: Chat): Target[] {
   return [
     atMost(1.8, `Redis CPU for turn ${long}, against the append limit`, cpu),
     atMost(0.85, `Turn ${short}, time against MemorySaver`, ratio(turn("ours", short), turn("memory", short))),
-    atMost(1.4, `Turn ${long}, time against the append limit`, ratio(turn("ours"), turn("append"))),
+    atMost(1.9, `Turn ${long}, time against the append limit`, ratio(turn("ours"), turn("append"))),
     atLeast(12, `Turn ${long}, speed against the fastest peer`, overPeers("turn")),
     atMost(1.2, `Turn ${long} with two workers, time against one`, ratio(turn("ours-two-workers"), turn("ours"))),
     atLeast(40, "Warm getState, speed against the fastest peer", overPeers("warmRead")),

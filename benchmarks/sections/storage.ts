@@ -32,12 +32,12 @@ const CASES: Case[] = [
   { ...COLD, workload: "subgraph", allowed: 6 },
   { ...COLD, workload: "send", allowed: 6 },
   { ...COLD, workload: "window", allowed: 6 },
-  { ...COLD, workload: "chat", allowed: 4 },
-  { ...WARM, workload: "chat", allowed: 4, hoped: 2 },
-  { ...WARM, workload: "chat", saver: "ours-diff", allowed: 4 },
-  { ...WARM, workload: "chat", saver: "ours-delta", allowed: 4 },
-  { workload: "chat", saver: "ours", turns: 500, afterwards: "compact", allowed: 1.5 },
-  { workload: "chat", saver: "ours", turns: 500, afterwards: "prune", allowed: 0.7 },
+  { ...COLD, workload: "plain-chat", allowed: 4 },
+  { ...WARM, workload: "plain-chat", allowed: 4, hoped: 2 },
+  { ...WARM, workload: "plain-chat", saver: "ours-diff", allowed: 4 },
+  { ...WARM, workload: "plain-chat", saver: "ours-delta", allowed: 4 },
+  { workload: "plain-chat", saver: "ours", turns: 500, afterwards: "compact", allowed: 1.5 },
+  { workload: "plain-chat", saver: "ours", turns: 500, afterwards: "prune", allowed: 0.7 },
   { workload: "attachment", saver: "ours", turns: 10, hoped: 1.5 },
 ];
 

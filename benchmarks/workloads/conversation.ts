@@ -1,11 +1,20 @@
 import { randomUUID } from "node:crypto";
 import { HumanMessage } from "@langchain/core/messages";
 import { agent, deepAgent } from "./agents.js";
-import { attachment, chat, send, slidingWindow, subgraph } from "./graphs.js";
+import { attachment, chat, plainChat, send, slidingWindow, subgraph } from "./graphs.js";
 import { Prose } from "./prose.js";
 import { type Graph, MESSAGE_LENGTH, type Setup, type Workload } from "./workload.js";
 
-export const WORKLOADS = { chat, agent, subgraph, send, window: slidingWindow, "deep-agent": deepAgent, attachment };
+export const WORKLOADS = {
+  chat,
+  "plain-chat": plainChat,
+  agent,
+  subgraph,
+  send,
+  window: slidingWindow,
+  "deep-agent": deepAgent,
+  attachment,
+};
 export type WorkloadName = keyof typeof WORKLOADS;
 
 export interface ConversationOptions {

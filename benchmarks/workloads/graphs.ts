@@ -1,6 +1,7 @@
 import { createHash } from "node:crypto";
 import { AIMessage, type BaseMessage, HumanMessage, RemoveMessage } from "@langchain/core/messages";
 import { Annotation, MessagesAnnotation, Send, START, StateGraph } from "@langchain/langgraph";
+import { providerAnswer } from "./provider-answer.js";
 import { MESSAGE_LENGTH, type Setup, type Workload } from "./workload.js";
 
 const WINDOW = 60;
@@ -22,6 +23,15 @@ function oneNode(setup: Setup, node: (state: { messages: BaseMessage[] }) => { m
 
 export const chat: Workload = {
   title: "Chat",
+  messagesAfter: (turns) => 2 * turns,
+  build: (setup) =>
+    oneNode(setup, ({ messages }) => ({
+      messages: [providerAnswer(setup.prose.next(MESSAGE_LENGTH), messages.length * MESSAGE_LENGTH)],
+    })).compile({ checkpointer: setup.checkpointer }),
+};
+
+export const plainChat: Workload = {
+  title: "Plain chat",
   messagesAfter: (turns) => 2 * turns,
   build: (setup) => oneNode(setup, reply(setup)).compile({ checkpointer: setup.checkpointer }),
 };
@@ -59,7 +69,7 @@ export const slidingWindow: Workload = {
 };
 
 export const attachment: Workload = {
-  ...chat,
+  ...plainChat,
   title: "Chat with a 1 MB attachment",
   opening(prose) {
     const text = prose.next(MESSAGE_LENGTH);
