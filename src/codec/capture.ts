@@ -4,9 +4,14 @@ import { chainAsData, type DiffChainValue, isDiffChain, isHandle, type WriteLog 
 import { RedisDeltaError } from "../errors.js";
 import { isDeltaSnapshot } from "../langgraph.js";
 import { asBinary, restoreBinary } from "./binary.js";
-import { matches, matchingMessages } from "./matches.js";
+import { addedFieldsOf, contentOfBuiltIn } from "./built-ins.js";
+import { isAnyError, partsOfError } from "./error-value.js";
+import { classNameOf, hasPrivateFields, hidesState, stateIsHidden } from "./hidden-state.js";
+import { matchingItems } from "./match-columns.js";
+import { isPlainList, matches } from "./matches.js";
 import { fieldsOf } from "./message-shape.js";
 import { type Fields, messageTypeOfPrototype, nearestMessageType } from "./message-types.js";
+import { isStorable } from "./own-fields.js";
 
 export interface CaptureRules {
   readonly maxValueBytes: number;
@@ -48,8 +53,6 @@ interface Noted {
   readonly cuts: number;
 }
 
-const isStorable = (value: unknown): boolean => typeof value !== "function" && typeof value !== "symbol";
-
 /**
  * Copies a caller's value into nodes, synchronously, since the caller goes on to mutate it. A hint is a node that the
  * value probably equals. It is compared in full, and wherever it is right it is returned in place of a copy.
@@ -62,11 +65,13 @@ export class Capture {
   private deepest = 0;
   /** How many references to an ancestor were replaced. */
   private cuts = 0;
+  /** How many errors the walk is within. */
+  private errors = 0;
 
   constructor(private readonly rules: CaptureRules) {}
 
   value(value: unknown, hint: Node): Node {
-    this.bytes = this.walked = 0;
+    this.bytes = this.walked = this.errors = 0;
     this.noted = undefined;
     const node = isHandle(value) ? this.log(value.log) : this.node(value, hint, 0);
     this.spend(0);
@@ -113,7 +118,8 @@ export class Capture {
 
   private object(value: object, hint: Node, depth: number): Node {
     this.spend(CONTAINER_BYTES);
-    if (Array.isArray(value)) return value.length === 0 ? EMPTY_LIST : this.list(value, hint, depth + 1);
+    if (isPlainList(value)) return this.list(value, hint, depth + 1);
+    if (Array.isArray(value)) return this.builtIn(value, hint, depth + 1);
     const prototype: unknown = Object.getPrototypeOf(value);
     if (prototype === Object.prototype) return this.record(value as Fields, hint, depth + 1);
     const type = messageTypeOfPrototype(prototype);
@@ -122,6 +128,7 @@ export class Capture {
   }
 
   private list(values: readonly unknown[], hint: Node, depth: number): Branch {
+    if (values.length === 0) return EMPTY_LIST;
     const hinted = hint instanceof Branch && hint.kind === Kind.List && hint.length * 2 >= values.length;
     if (hinted || values.length < LONG_LIST || !this.rules.listStartingWith)
       return this.items(Kind.List, values, hint, depth);
@@ -134,7 +141,7 @@ export class Capture {
     this.spend(ITEM_BYTES * values.length);
     const old = hint instanceof Branch && hint.kind === kind ? hint : undefined;
     const shared = old && head === undefined ? Math.min(old.length, values.length) : 0;
-    let same = shared > 0 && kind === Kind.List ? matchingMessages(values, old!) : 0;
+    let same = shared > 0 && kind === Kind.List ? matchingItems(values, old!) : 0;
     if (same > 0) this.bytes += sizeOfFirst(old!, same);
     let items = head;
     while (!items && same < shared) {
@@ -175,8 +182,12 @@ export class Capture {
     const type = nearestMessageType(value);
     // A custom serde may know the subclass, and another copy of a stock class is told apart by its `lc_id`.
     if (type && (!this.rules.sealed || (value as { lc_id: string[] }).lc_id.at(-1) === type.className)) {
+      if (hasPrivateFields(value, type.className)) return this.refuse(value);
       return this.items(type.kind, fieldsOf(value as Fields, type), hint, depth);
     }
+    // A serde would not recognise a built-in object of another realm, so it is handed a copy made in this one.
+    const copy = this.rules.sealed && !(value instanceof Object) ? this.builtIn(value, hint, depth) : undefined;
+    if (copy !== undefined) return copy;
     if (this.rules.sealed && !TRANSPARENT.has(prototype)) {
       const binary = asBinary(value);
       if (binary && (this.rules.loaded || holds(hint, ...binary))) return this.builtIn(value, hint, depth);
@@ -184,19 +195,50 @@ export class Capture {
       // A serde may hand the very bytes back, and read them only later.
       return this.rules.opaque(binary ? (restoreBinary(...binary) as object) : value);
     }
-    if ((value as Fields).lc_serializable === true) return this.rules.opaque(value);
-    return this.builtIn(value, hint, depth) ?? this.json(value as Fields, hint, depth);
+    const { lc_serializable: isLangChain, toJSON, emit } = value as Fields;
+    if (isLangChain === true) return this.errors > 0 ? this.refuse(value) : this.rules.opaque(value);
+    const builtIn = this.builtIn(value, hint, depth);
+    if (builtIn !== undefined) return builtIn;
+    // An error often points at the request or socket that failed, and through it at credentials.
+    const isLive = this.errors > 0 && typeof emit === "function";
+    if (typeof toJSON !== "function" && (isLive || hidesState(value))) return this.refuse(value);
+    return this.json(value as Fields, hint, depth);
+  }
+
+  /** Whoever catches an error does not choose what it holds, so there the name of the class stands for the object. */
+  private refuse(value: object): Node {
+    if (this.errors === 0) throw stateIsHidden(value);
+    return `[${classNameOf(value)}]`;
   }
 
   private builtIn(value: object, hint: Node, depth: number): Node {
-    if (types.isDate(value)) return this.items(Kind.Date, [value.getTime()], hint, depth);
-    if (types.isMap(value)) return this.items(Kind.Map, [...value].flat(), hint, depth);
-    if (types.isSet(value)) return this.items(Kind.Set, [...value], hint, depth);
-    if (types.isRegExp(value)) return this.items(Kind.RegExp, [value.source, value.flags], hint, depth);
     if (types.isBoxedPrimitive(value)) return this.node(value.valueOf(), hint, depth);
-    if (value instanceof Error && !("toJSON" in value)) {
-      return this.items(Kind.Error, [value.name, value.message], hint, depth);
+    if (isAnyError(value) && !("toJSON" in value)) {
+      this.errors++;
+      const error = this.items(Kind.Error, partsOfError(value), hint, depth);
+      this.errors--;
+      return error;
     }
+    const content = contentOfBuiltIn(value);
+    return content ? this.container(value, ...content, hint, depth) : this.binary(value, hint);
+  }
+
+  /** A built-in container, perhaps of a subclass, with any fields that it has besides its content. */
+  private container(value: object, kind: number, content: readonly unknown[], hint: Node, depth: number): Node {
+    const fields = addedFieldsOf(value, kind);
+    const isHidden = kind >= Kind.List && hasPrivateFields(value);
+    const hasJson = kind !== Kind.Date && typeof (value as Fields).toJSON === "function";
+    if (hasJson && (fields || isHidden)) return this.json(value as Fields, hint, depth);
+    if (isHidden) return this.refuse(value);
+    const old = hint instanceof Branch && hint.kind === Kind.WithFields ? hint : undefined;
+    const inner = old ? old.items[0] : hint;
+    const node = kind === Kind.List ? this.list(content, inner, depth) : this.items(kind, content, inner, depth);
+    if (!fields) return node;
+    const record = this.record(fields, old?.items[1], depth);
+    return old && node === inner && record === old.items[1] ? old : new Branch(Kind.WithFields, [node, record]);
+  }
+
+  private binary(value: object, hint: Node): Node {
     const binary = asBinary(value);
     if (!binary) return undefined;
     const [type, bytes] = binary;

@@ -5,6 +5,7 @@ import { damaged, isError, messageOf, quote, RedisDeltaError } from "../errors.j
 import { defaultSerde } from "../langgraph.js";
 import { asBinary } from "./binary.js";
 import { Capture, type CaptureRules, tooLarge } from "./capture.js";
+import { restoreItems } from "./restore-columns.js";
 import { type HeadStart, opaqueBlobs, restorer } from "./restore.js";
 import { fromWire, toWire, type Wire } from "./wire.js";
 
@@ -43,6 +44,8 @@ export interface Captures {
   settled(): Promise<unknown> | undefined;
 }
 
+/** How many calls one read may have under way in a serde, which may ask a key service each time. */
+export const SERDE_CALLS = 32;
 const NO_BYTES = new Uint8Array(0);
 const HEAD_START_BYTES = 32 * 1024;
 const NO_LIMITS: Limits = { maxValueBytes: Infinity, maxDepth: 2000 };
@@ -96,7 +99,7 @@ export class Codec {
       const isList = node instanceof Branch && (node.kind === Kind.List || node.kind === Kind.DiffChain);
       if (!isList || sizeOf(node) < HEAD_START_BYTES || node.opaque) continue;
       try {
-        const values = this.restorer(new Map())(new Branch(Kind.List, node.items, node.length)) as unknown[];
+        const values = restoreItems(node, [], this.restorer(new Map()));
         headStart.set(node.items[0], { node, values });
       } catch {
         // The list is only a guess. If what cannot be built is still there, `restore` reports it.
@@ -110,11 +113,7 @@ export class Codec {
     const opened = new Map<Blob, unknown[]>();
     const blobs: Blob[] = [];
     for (const node of nodes) opaqueBlobs(node, blobs);
-    for (const blob of blobs) {
-      const serde = blob.kind === Kind.Custom ? this.customSerde() : this.langchain;
-      const value: unknown = await viaSerde("load a value", () => serde.loadsTyped(blob.type, blob.bytes.slice()));
-      if (!opened.get(blob)?.push(value)) opened.set(blob, [value]);
-    }
+    if (blobs.length > 0) await this.load(blobs, opened);
     return nodes.map(this.restorer(opened, headStart));
   }
 
@@ -139,6 +138,19 @@ export class Codec {
     if (ops === 0) return { ops, literals: [node] };
     if (node instanceof Branch && node.kind === Kind.List) return { ops, literals: node.items };
     throw new RedisDeltaError("SERDE_FAILED", "The serde was given a list and returned something else.");
+  }
+
+  private async load(blobs: Blob[], opened: Map<Blob, unknown[]>): Promise<void> {
+    const work = async (): Promise<void> => {
+      for (let blob = blobs.pop(); blob; blob = blobs.pop()) {
+        const { kind, type, bytes } = blob;
+        const serde = kind === Kind.Custom ? this.customSerde() : this.langchain;
+        const value: unknown = await viaSerde("load a value", () => serde.loadsTyped(type, bytes.slice()));
+        if (!opened.get(blob)?.push(value)) opened.set(blob, [value]);
+      }
+    };
+    // After a failure nothing more is started.
+    await Promise.all(Array.from({ length: SERDE_CALLS }, work)).finally(() => (blobs.length = 0));
   }
 
   private restorer(opened: Map<Blob, unknown[]>, headStart?: HeadStart): (node: Node) => unknown {

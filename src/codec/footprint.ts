@@ -1,12 +1,14 @@
 import { indexedBytes } from "../delta/leaf-index.js";
-import { Blob, Branch, EMPTY_LIST, EMPTY_RECORD, isMessage, Kind, type Node, sizeOf } from "../delta/node.js";
+import { Blob, Branch, EMPTY_LIST, EMPTY_RECORD, isMessage, Kind, type Node, sizeOf, strideOf } from "../delta/node.js";
 
 // What nodes take of V8's heap on a 64-bit machine, with the catalog's notes about them.
 
 /** A character takes one byte or two, and nothing tells which. This is within a fifth of the greater. */
 export const CHARACTER_BYTES = 1.7;
-export const BRANCH_BYTES = 144;
+export const BRANCH_BYTES = 152;
 const [STRING_BYTES, BOXED_BYTES, BLOB_BYTES, PLACE_BYTES] = [24, 16, 300, 110];
+/** What a value takes in the columns of a long list, with the room that a growing array keeps spare. */
+const CELL_BYTES = 10;
 const FINDABLE = 96;
 const MAX_KEY = 32;
 
@@ -45,6 +47,8 @@ export function footprintOf(node: Node, counted?: Set<unknown>, limit = Infinity
   counted?.add(node);
   if (node instanceof Blob) return BLOB_BYTES + node.bytes.length + noteBytes(node.bytes.length);
   let bytes = BRANCH_BYTES + 8 * node.length + (isMessage(node) || sizeOf(node) >= FINDABLE ? PLACE_BYTES : 0);
+  // Any container may come to lie in a long list, where it has a cell for its layout and one for each value.
+  bytes += CELL_BYTES * (1 + node.length / strideOf(node.kind));
   for (let i = 0; i < node.length && bytes <= limit; i++) {
     const item = node.items[i];
     const isSharedKey = node.kind === Kind.Record && i % 2 === 0 && typeof item === "string" && countedKeys.swap(item);

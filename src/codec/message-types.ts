@@ -16,6 +16,7 @@ import {
   ToolMessageChunk,
 } from "@langchain/core/messages";
 import { Kind } from "../delta/node.js";
+import { hasPrivateFields } from "./hidden-state.js";
 
 /** A message as this codec handles it: a bag of fields. */
 export type Fields = Record<string | symbol, unknown>;
@@ -84,10 +85,6 @@ function quickConstructor(prototype: object, name: string): new () => Fields {
   return Message as unknown as new () => Fields;
 }
 
-function usesPrivateFields(type: unknown): boolean {
-  return typeof type === "function" && (/\.#\w/.test(String(type)) || usesPrivateFields(Object.getPrototypeOf(type)));
-}
-
 /** The quick constructor is used only where it is seen to give what the installed LangChain's gives. */
 function creatorOf([Class, name, fields]: (typeof CLASSES)[number]): () => Fields {
   const construct = (): Fields => new Class({ content: "" } as never) as unknown as Fields;
@@ -98,7 +95,7 @@ function creatorOf([Class, name, fields]: (typeof CLASSES)[number]): () => Field
     if (field in quick) quick[field] = real[field];
   }
   const alike = isDeepStrictEqual(quick, real) && isDeepStrictEqual(Reflect.ownKeys(quick), Reflect.ownKeys(real));
-  return alike && !usesPrivateFields(Class) ? () => new Quick() : construct;
+  return alike && !hasPrivateFields(real) ? () => new Quick() : construct;
 }
 
 const TYPES: MessageType[] = CLASSES.map((row, i) => {

@@ -1,6 +1,7 @@
 import { type Branch, EMPTY_LIST, EMPTY_RECORD, type Node } from "../delta/node.js";
-import { EXTRAS, type Shape, shapeOf } from "./message-shape.js";
+import { EXTRAS, OTHER_FIELDS, type Shape, shapeOf } from "./message-shape.js";
 import { AI_KIND, type Fields } from "./message-types.js";
+import { defineFields } from "./own-fields.js";
 import { setOwn } from "./set-own.js";
 
 // This runs for every message at every read. Fields are spelled out, which lets the engine specialise each store.
@@ -23,17 +24,19 @@ export function restoreMessage(node: Branch, restore: (node: Node) => unknown): 
     message.invalid_tool_calls = items[7] === EMPTY_LIST ? [] : restore(items[7]);
     if (length > 8) message.usage_metadata = restore(items[8]);
   } else {
-    for (let i = 0; i < type.fields.length; i++) {
-      const value = restore(items[6 + i]);
-      if (value !== undefined || type.fields[i] in message) message[type.fields[i]] = value;
-    }
+    for (let i = 0; i < type.fields.length; i++) setTypeField(message, type.fields[i], restore(items[6 + i]));
   }
+  if (length > OTHER_FIELDS) defineFields(message, restore(items[OTHER_FIELDS]));
   const extras = length > EXTRAS ? Object.entries(restore(items[EXTRAS]) ?? {}) : undefined;
   message.lc_kwargs = restoreKwargs(message, keys, extras);
   return message;
 }
 
-function restoreKwargs(message: Fields, keys: Shape["keys"], extras: [string, unknown][] | undefined): Fields {
+export function setTypeField(message: Fields, field: string, value: unknown): void {
+  if (value !== undefined || field in message) message[field] = value;
+}
+
+export function restoreKwargs(message: Fields, keys: Shape["keys"], extras: [string, unknown][] | undefined): Fields {
   const kwargs: Fields = {};
   let blocks = false;
   for (let i = 0; i < keys.length; i++) {
@@ -47,7 +50,10 @@ function restoreKwargs(message: Fields, keys: Shape["keys"], extras: [string, un
     else if (key !== undefined) {
       blocks ||= key === "contentBlocks";
       kwargs[key] = key === "contentBlocks" ? message.content : message[key];
-    } else if (extras?.length) setOwn(kwargs, ...extras.shift()!);
+    } else if (extras?.length) {
+      const [name, value] = extras.shift()!;
+      setOwn(kwargs, name, value === undefined ? message[name] : value);
+    }
   }
   // As LangChain's constructor leaves it when the content is standard blocks.
   if (blocks && "content" in kwargs && (message.response_metadata as Fields | undefined)?.output_version === "v1") {

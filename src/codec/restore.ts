@@ -3,16 +3,11 @@ import { createDiffChain, type DiffChainValue } from "../delta/write-log.js";
 import { damaged } from "../errors.js";
 import { deltaSnapshot } from "../langgraph.js";
 import { restoreBinary } from "./binary.js";
+import { restoreError } from "./error-value.js";
+import { defineFields } from "./own-fields.js";
+import { restoreItems } from "./restore-columns.js";
 import { restoreMessage } from "./restore-message.js";
 import { setOwn } from "./set-own.js";
-
-const ERRORS = [EvalError, RangeError, ReferenceError, SyntaxError, TypeError, URIError];
-
-function restoreError(name: unknown, message: unknown): Error {
-  const error = new (ERRORS.find((type) => type.name === name) ?? Error)(String(message));
-  if (error.name !== name) Object.defineProperty(error, "name", { value: name, writable: true, configurable: true });
-  return error;
-}
 
 /** The blobs in `node` that only a serde can open, once for each place where they stand. */
 export function opaqueBlobs(node: Node, found: Blob[] = []): Blob[] {
@@ -45,12 +40,14 @@ function takeReady(headStart: HeadStart, node: Branch): unknown[] {
   return ready.values;
 }
 
+function pairsOf<Item>(values: readonly Item[]): [Item, Item][] {
+  return Array.from({ length: values.length / 2 }, (_, i) => [values[2 * i], values[2 * i + 1]]);
+}
+
 /** Makes a function that builds new objects from nodes. The kinds named here are all that stored data can construct. */
 export function restorer({ opened, onChain, headStart }: Restoring): (node: Node) => unknown {
   function list(node: Branch): unknown[] {
-    const values = headStart?.size ? takeReady(headStart, node) : [];
-    for (let i = values.length; i < node.length; i++) values.push(restore(node.items[i]));
-    return values;
+    return restoreItems(node, headStart?.size ? takeReady(headStart, node) : [], restore);
   }
 
   function record({ items, length }: Branch): Record<string, unknown> {
@@ -63,7 +60,7 @@ export function restorer({ opened, onChain, headStart }: Restoring): (node: Node
     const values = list(node);
     switch (node.kind) {
       case Kind.Map:
-        return new Map(Array.from({ length: values.length / 2 }, (_, i) => [values[2 * i], values[2 * i + 1]]));
+        return new Map(pairsOf(values));
       case Kind.Set:
         return new Set(values);
       case Kind.Date:
@@ -71,7 +68,13 @@ export function restorer({ opened, onChain, headStart }: Restoring): (node: Node
       case Kind.RegExp:
         return new RegExp(values[0] as string, values[1] as string);
       case Kind.Error:
-        return restoreError(values[0], values[1]);
+        return restoreError(values);
+      case Kind.Headers:
+        return new Headers(pairsOf(values as string[]));
+      case Kind.SearchParams:
+        return new URLSearchParams(pairsOf(values as string[]));
+      case Kind.WithFields:
+        return defineFields(values[0] as object, values[1]);
       case Kind.DeltaSnapshot:
         return deltaSnapshot(values[0]);
       case Kind.DiffChain: {

@@ -100,7 +100,8 @@ export function fromWire(wire: Wire): Node {
   if (typeof kind !== "number") throw damaged("a payload holds a value of no known kind");
   if (kind >= Kind.FirstMessage) return messageFromWire(kind, wire as Wire[]);
   if (kind >= Kind.Binary) return leaf(kind, wire as Wire[]);
-  if ((wire as Wire[]).length === 1 && kind <= Kind.Record) return kind === Kind.List ? EMPTY_LIST : EMPTY_RECORD;
+  if ((wire as Wire[]).length === 1 && kind === Kind.List) return EMPTY_LIST;
+  if ((wire as Wire[]).length === 1 && kind === Kind.Record) return EMPTY_RECORD;
   const items = (wire as Wire[]).slice(0, -1);
   for (let i = 0; i < items.length; i++) {
     const item = items[i];

@@ -6,6 +6,10 @@ export type Node = undefined | null | boolean | number | string | bigint | Branc
 
 /** Part of the stored format: never renumber. */
 export const Kind = {
+  SearchParams: -3,
+  Headers: -2,
+  /** A built-in object, and a record of the fields that it has besides its content. */
+  WithFields: -1,
   List: 0,
   Record: 1,
   Map: 2,
@@ -40,6 +44,8 @@ export class Branch {
   written: Node = undefined;
   /** For the codec to note what it has worked out about the node. */
   memo: object | undefined = undefined;
+  /** The codec's flat copy of a list that has this node as an item. */
+  heldIn: object | undefined = undefined;
 
   /** Only the first `length` of `items` count: a longer version may have appended to the same array. */
   constructor(
@@ -48,11 +54,12 @@ export class Branch {
     readonly length: number = items.length,
   ) {}
 
-  /** Says that this begins with all of `base`'s items, so that they are not measured again. */
+  /** Says that this begins with all of `base`'s items, so that what is known of them is not worked out again. */
   continuing(base: Branch): this {
     this.size = base.size;
     this.sized = base.sized;
     this.opaque = base.opaque;
+    this.memo = base.memo;
     return this;
   }
 }
