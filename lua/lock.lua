@@ -16,11 +16,9 @@ local action, token = ARGV[1], ARGV[2]
 -- A waiter that has not asked for this long has probably crashed. If not, it joins the line again at its end.
 local PATIENCE_MS = 2000
 
--- The seq and time of the last write. Maintenance changes neither.
 local function last_write()
-  local state = redis.pcall("HGET", META, "state")
-  state = type(state) == "string" and state or ""
-  return (string.match(state, '"seq":(%d+)') or "") .. " " .. (string.match(state, '"updated":(%d+)') or "")
+  local version = redis.pcall("HGET", META, "version")
+  return type(version) == "string" and version or ""
 end
 
 local holder = redis.call("GET", LOCK)

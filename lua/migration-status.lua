@@ -1,7 +1,7 @@
 -- Reads or sets a thread's migration status, which keeps it from being fetched from the old saver again. Works on a
 -- full server.
 --
--- KEYS: the thread's meta, its migration status, its lock, its index
+-- KEYS: see lib/thread; then the migration status
 -- ARGV[1]: "read"; "set" to set the migration status, unless it is "final"; "native" to note in meta that the old saver
 --   never had the thread
 -- ARGV[2]: the migration status to set
@@ -10,17 +10,16 @@
 -- Reply: {"ok", the migration status or "", 1 if the thread is native}, or {"unlocked"} when the caller no longer holds
 --   the lock
 
--- @include lib/primary
+-- @include lib/thread
 
-local META, MOVED, LOCK, INDEX = KEYS[1], KEYS[2], KEYS[3], KEYS[4]
+local MOVED = KEYS[5]
 
-require_primary(INDEX)
-if ARGV[3] ~= "" and redis.call("GET", LOCK) ~= ARGV[3] then
+refuse_replica()
+if not passes_lock(ARGV[3]) then
   return { "unlocked" }
 end
 if ARGV[1] ~= "read" then
-  -- Redis enforces maxmemory only until a script's first write.
-  redis.call("HDEL", META, "")
+  ignore_maxmemory()
 end
 if ARGV[1] == "set" then
   redis.call("SET", MOVED, redis.call("GET", MOVED) == "final" and "final" or ARGV[2])

@@ -1,25 +1,23 @@
--- Sets a thread's own TTL, and starts it anew. An offloaded thread stays so.
+-- Sets a thread's own TTL, and starts it anew. An offloaded thread stays so. Works on a full server.
 --
--- KEYS, ARGV[1..2]: see lib/thread
--- ARGV[3]: the TTL in ms; 0 for none; "" to follow the default again
---
--- Reply: ok
+-- KEYS: see lib/thread
+-- Reply: {"ok"}, or {"stale"} when there is no such thread in this format
 
 -- @include lib/thread
--- @include lib/stub
 
-local state, _, refusal = or_stub(open_thread())
-if not state then
-  return refusal
-end
+local ttl = ARGV[1] -- In ms; 0 for none; "" to follow the default again.
+local default_ttl = ARGV[2]
 
 ignore_maxmemory()
-state.ttl = tonumber(ARGV[3])
-if state.object then
-  save_stub(META, state.object, state)
-  renew(state)
-  return stub_ok(state)
+local format, erased = unpack(redis.call("HMGET", META, "format", "erased"))
+if format ~= FORMAT or erased then
+  return { "stale" }
 end
-local json = save_state(state)
-renew(state)
-return ok(state, json)
+if ttl == "" then
+  redis.call("HDEL", META, "ttl")
+else
+  redis.call("HSET", META, "ttl", ttl)
+end
+local ms = tonumber(ttl) or tonumber(default_ttl)
+renew(redis.call, ms, ms == 0)
+return { "ok" }

@@ -5,7 +5,7 @@ export { stampMessageIds } from "./channels/messages.js";
 export { withDiffChains } from "./channels/with-diff-chains.js";
 export type { DiffChainValue, DiffDelta } from "./delta/write-log.js";
 export { type ErrorCode, RedisDeltaError } from "./errors.js";
-export type { CompactResult } from "./maintenance/compact/compact.js";
+export type { CompactResult } from "./maintenance/compact.js";
 export type { PruneResult } from "./maintenance/prune/prune.js";
 export type { ChannelStats, ThreadStats } from "./maintenance/inspect/stats.js";
 export type { ThreadSummary } from "./maintenance/inspect/summaries.js";

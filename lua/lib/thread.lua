@@ -1,29 +1,13 @@
--- What every script about one thread starts from.
+-- What every script about one thread starts from. docs/design.md describes the keys, and the fields of meta.
 --
--- KEYS: meta, index, archive, lock, then the thread's streams in order, and perhaps more that it does not have
--- ARGV[1]: the tag of the layout that the caller holds, or ""
--- ARGV[2]: the caller's default TTL in ms, or 0
---
--- A reply starts with a status. These can come from any script:
---   {"absent"}               there is no such thread
---   {"absent", "erased"}     nor may there be one: meta holds only the mark of an erasure
---   {"layout", state, text}  the caller's layout is out of date: take this one and call again
---   {"torn"}                 some of the thread's keys are gone
---   {"damaged", what}        stored bytes fail their checks
---   {"newer", format}        the thread is of a format that this code does not know
---   {"offloaded", object}    only a stub is here (see lib/stub): bring the thread back and call again
---   {"ok", state, text, ...} done; `text` is the layout when the caller's is out of date, else ""
+-- A refusal is a reply that starts with one of these:
+--   "stale"     the thread is not as the caller expects, which must read it again
+--   "torn"      one of the thread's keys is gone
+--   "erased"    meta holds only the mark of an erasure
+--   "unlocked"  the caller no longer holds the lock
 
--- @include lib/primary
-
-local META, INDEX, ARCHIVE, LOCK = KEYS[1], KEYS[2], KEYS[3], KEYS[4]
-local FIRST_STREAM = 5
--- A thread is in the first format until it needs more. Its state then has the format too.
-local FIRST_FORMAT, LAST_FORMAT = "1", "2"
-
-local function checksum(text)
-  return string.sub(redis.sha1hex(text), 1, 8)
-end
+local META, LOG, BLOCKS, LOCK = KEYS[1], KEYS[2], KEYS[3], KEYS[4]
+local FORMAT = "3"
 
 local function now()
   local time = redis.call("TIME")
@@ -34,91 +18,83 @@ local function decimal(number)
   return string.format("%.0f", number)
 end
 
--- Returns the state and its JSON; or nil, nil and the reply that says why there is none.
-local function load_state()
-  require_primary(INDEX)
-  local fields = redis.call("HMGET", META, "format", "state", "head")
-  local format, text, head = fields[1], fields[2], fields[3] or ""
-  if not format and not text then
-    local left = redis.call("EXISTS", META, INDEX, ARCHIVE, unpack(KEYS, FIRST_STREAM))
-    return nil, nil, { left > 0 and "torn" or "absent" }
-  end
-  local object = not text and format == LAST_FORMAT and redis.call("HGET", META, "stub")
-  if object then
-    return nil, nil, { "offloaded", object }
-  elseif not text and redis.call("HGET", META, "erased") then
-    return nil, nil, { "absent", "erased" }
-  end
-  local known = format == FIRST_FORMAT or format == LAST_FORMAT
-  if format and not known and string.match(format, "^[1-9]%d?%d?$") then
-    return nil, nil, { "newer", format }
-  end
-  local json = string.sub(text or "", 9)
-  if not known or not text or string.sub(text, 1, 8) ~= checksum(json .. head) then
-    return nil, nil, { "damaged", "the thread's state fails its checksum" }
-  end
-  local state = cjson.decode(json)
-  state.head = head
-  return state, json
-end
-
--- The id of the last root record set is bytes, so it is kept beside the JSON.
-local function save_state(state)
-  local head = state.head
-  state.head = nil
-  local json = cjson.encode(state)
-  state.head = head
-  local format = state.format or FIRST_FORMAT
-  redis.call("HSET", META, "format", format, "state", checksum(json .. head) .. json, "head", head)
-  return json
-end
-
-local function layout_reply(json)
-  return { "layout", json, redis.call("HGET", META, "layout") or "" }
-end
-
--- As load_state, but refuses unless KEYS cover all the thread's streams.
-local function open_thread()
-  local state, json, refusal = load_state()
-  if state and FIRST_STREAM + state.streams - 1 > #KEYS then
-    return nil, nil, layout_reply(json)
-  end
-  return state, json, refusal
-end
-
-local function ok(state, json, ...)
-  return { "ok", json, state.layout ~= ARGV[1] and redis.call("HGET", META, "layout") or "", ... }
-end
-
-local function has_all_keys(state)
-  local found = redis.call("EXISTS", INDEX, ARCHIVE, unpack(KEYS, FIRST_STREAM, FIRST_STREAM + state.streams - 1))
-  return found == 1 + (state.archived and 1 or 0) + state.streams
-end
-
-local function each_key(state, command, ...)
-  for i = 1, FIRST_STREAM + state.streams - 1 do
-    if KEYS[i] ~= LOCK then
-      redis.call(command, KEYS[i], ...)
-    end
-  end
-end
-
--- Every key gets the same instant, so that the thread expires as a whole.
-local function expire_in(state, ms)
-  each_key(state, "PEXPIREAT", decimal(now() + ms))
-end
-
--- Starts the TTL anew: the thread's own, or else the caller's default. 0 is for ever.
-local function renew(state)
-  local ms = state.ttl or tonumber(ARGV[2])
-  if ms > 0 then
-    expire_in(state, ms)
-  elseif redis.call("PTTL", META) >= 0 then
-    each_key(state, "PERSIST")
-  end
-end
-
--- Redis enforces maxmemory only until a script's first write. Scripts that free memory start with this one.
+-- Redis enforces maxmemory only until a script's first write. A script that frees memory starts with this one.
 local function ignore_maxmemory()
   redis.call("HDEL", META, "")
+end
+
+-- Fails the script with READONLY on a replica, whose data may be out of date. The write changes nothing, and any other
+-- refusal of it is ignored, so reads go on when the server takes no writes or the user may only read.
+local function refuse_replica()
+  local reply = redis.pcall("HDEL", META, "")
+  if type(reply) == "table" and string.find(reply.err or "", "READONLY", 1, true) then
+    ignore_maxmemory()
+  end
+end
+
+-- A call with no token is not bound by the lock.
+local function passes_lock(token)
+  return token == "" or redis.call("GET", LOCK) == token
+end
+
+-- A version's life and edition, its number of events, its digest and its bytes.
+local function parse_version(version)
+  local edition, events, digest, bytes = string.match(version, "^(%S+ %S+) (%d+) (%d+) (%d+) ")
+  return edition, tonumber(events) or 0, tonumber(digest), tonumber(bytes) or 0
+end
+
+-- How many events, and how many of their bytes, are in blocks.
+local function parse_sealed(sealed)
+  local events, bytes = string.match(sealed or "", "^%d+ (%d+) (%d+) ")
+  return tonumber(events) or 0, tonumber(bytes) or 0
+end
+
+-- The log exists while it has events, and the blocks once there is a directory.
+local function has_keys(events, sealed)
+  return redis.call("EXISTS", LOG, BLOCKS) == (events > parse_sealed(sealed) and 1 or 0) + (sealed and 1 or 0)
+end
+
+-- What a replace expects: the version, or a hash of a meta that has none, or "" when there is no meta.
+local function stamp_of(version)
+  if version then
+    return version
+  end
+  local fields = redis.call("HGETALL", META)
+  return #fields > 0 and redis.sha1hex(table.concat(fields, "\n")) or ""
+end
+
+-- Starts the TTL anew; 0 is for ever. Every key gets the same instant, so that the thread expires as a whole. The field
+-- `expires` spares each write the question whether there is a TTL to remove.
+local function renew(call, ms, expires, time)
+  if ms > 0 then
+    local at = decimal((time or now()) + ms)
+    for i = 1, 3 do
+      call("PEXPIREAT", KEYS[i], at)
+    end
+    if not expires then
+      call("HSET", META, "expires", "1")
+    end
+  elseif expires then
+    for i = 1, 3 do
+      call("PERSIST", KEYS[i])
+    end
+    call("HDEL", META, "expires")
+  end
+end
+
+-- Gives blocks that may be new the time that the thread has left.
+local function share_expiry()
+  local left = redis.call("PTTL", META)
+  if left >= 0 then
+    renew(redis.call, math.max(left, 1), false)
+  else
+    redis.call("PERSIST", BLOCKS)
+  end
+end
+
+-- Stores the pairs of a page's name and bytes that ARGV has from `first` on.
+local function set_pages(key, first)
+  for i = first, #ARGV, 2 do
+    redis.call("HSET", key, ARGV[i], ARGV[i + 1])
+  end
 end

@@ -6,5 +6,5 @@
 
 -- @include lib/thread
 
-require_primary(INDEX)
+refuse_replica()
 return redis.call("HGET", META, "erased") and redis.call("UNLINK", META) or 0

@@ -6,15 +6,16 @@ import {
   type PendingWrite,
   WRITES_IDX_MAP,
 } from "@langchain/langgraph-checkpoint";
-import type { Captures } from "../codec/codec.js";
+import type { Captures, Codec } from "../codec/codec.js";
 import { setOwn } from "../codec/set-own.js";
+import type { Catalog } from "../delta/catalog.js";
 import type { Node } from "../delta/node.js";
 import { handleFor, isDiffChain } from "../delta/write-log.js";
 import { locate, RedisDeltaError } from "../errors.js";
-import type { CheckpointHeader, Versions } from "../format/record-types.js";
-import type { Thread } from "../threads/thread.js";
-import type { Change, CheckpointChange } from "../threads/write/change.js";
-import { Hints } from "../threads/write/hints.js";
+import type { CheckpointHeader, Versions } from "../format/records.js";
+import type { Change, CheckpointChange } from "../log/change.js";
+import type { Stored } from "../log/evaluate.js";
+import { Hints } from "../log/hints.js";
 import type { Ids } from "./ids.js";
 
 /** The checkpoint of the innermost graph around a subgraph. Pruning needs it, and cannot read encrypted metadata. */
@@ -33,13 +34,14 @@ export class ChangeCapture {
   private readonly hints: Hints;
 
   constructor(
-    thread: Thread,
+    codec: Codec,
+    catalog: Catalog<Stored> | undefined,
     private readonly ids: Ids,
     private readonly config: RunnableConfig,
   ) {
     this.namespace = ids.namespace(config);
-    this.hints = new Hints(thread, this.namespace);
-    this.captures = thread.keyspace.codec.capturing((first) => this.hints.listStartingWith(first));
+    this.hints = new Hints(catalog, this.namespace);
+    this.captures = codec.capturing((first) => this.hints.listStartingWith(first));
   }
 
   settled(): Promise<unknown> | undefined {

@@ -1,49 +1,63 @@
 import type { CheckpointTuple } from "@langchain/langgraph-checkpoint";
-import { justAbove, listAllRecordSets, listRecordSets } from "../threads/read/list-record-sets.js";
-import { loadRecordSets } from "../threads/read/read-checkpoint.js";
-import type { RecordSet } from "../format/record-set.js";
-import type { Thread } from "../threads/thread.js";
+import { isError } from "../errors.js";
+import { cellsOf, type RecordSet } from "../format/record-set.js";
+import { linksOf } from "../format/records.js";
+import { newestSetFirst, type Range, recordSets } from "../log/history.js";
+import { Reader } from "../log/reader.js";
+import { ThreadChanged } from "../log/refusals.js";
+import { sync } from "../log/sync.js";
+import type { Thread } from "../log/thread.js";
 import { matchesFilter, toTuple } from "./tuples.js";
 
-export interface Query {
-  /** All namespaces when absent. */
-  readonly namespace: string | undefined;
-  readonly id: string | undefined;
-  readonly before: string | undefined;
+export interface Query extends Range {
   readonly filter: object | undefined;
-  /** How many the caller wants at most, which sizes the first page. */
+  /** How many the caller wants at most. */
   readonly limit: number;
 }
 
-const FIRST_PAGE = 16;
 const MAX_GROUP = 32;
 const GROUP_BYTES = 8 * 1024 * 1024;
 
-/** The checkpoints of one thread that match, newest first. Values are loaded in groups that grow as the caller reads on. */
+/** The matching record sets in groups that grow as the caller reads on. A group's values are worked out in one pass. */
+async function* groups(reader: Reader, query: Query, after: RecordSet | undefined): AsyncGenerator<RecordSet[]> {
+  const { cache, keyspace } = reader.thread;
+  const range = after ? { ...query, before: `${after.id}\0` } : query;
+  const group: RecordSet[] = [];
+  let [size, left] = [1, query.limit];
+  const prepared = async (): Promise<RecordSet[]> => {
+    cache.shrinkTo(Math.max(keyspace.settings.cacheBytes / 4, 4 * GROUP_BYTES));
+    const held = reader.view.values.bytes;
+    // Damage is reported when the checkpoint that has it is reached.
+    await reader.stored(linksOf(group.flatMap(cellsOf))).catch((error: unknown) => {
+      if (!isError(error, "DATA_DAMAGED")) throw error;
+    });
+    size = reader.view.values.bytes - held > GROUP_BYTES ? Math.ceil(size / 2) : Math.min(2 * size, MAX_GROUP);
+    left -= group.length;
+    return group.splice(0);
+  };
+  for await (const recordSet of recordSets(reader, range)) {
+    if (!recordSet.checkpoint || (after && newestSetFirst(recordSet, after) <= 0)) continue;
+    if (!(await matchesFilter(reader, recordSet.checkpoint, query.filter))) continue;
+    if (group.push(recordSet) >= Math.min(size, left)) yield prepared();
+  }
+  yield prepared();
+}
+
+/** The checkpoints of one thread that match, newest first. If maintenance overtakes it, it goes on from where it was. */
 export async function* listTuples(thread: Thread, threadId: unknown, query: Query): AsyncGenerator<CheckpointTuple> {
-  const { namespace, id, filter } = query;
-  if (id !== undefined && query.before !== undefined && id >= query.before) return;
-  const before = id === undefined ? query.before : justAbove(id);
-  const page = id === undefined ? Math.min(Math.ceil(query.limit) + 1, FIRST_PAGE) : 2;
-  const recordSets =
-    namespace === undefined ? listAllRecordSets(thread, before, page) : listRecordSets(thread, namespace, before, page);
-  let group: RecordSet[] = [];
-  let groupSize = 1;
-  let left = query.limit;
-  async function* flush(): AsyncGenerator<CheckpointTuple> {
-    const held = thread.heldBytes;
-    for await (const loaded of loadRecordSets(thread, group)) {
-      left--;
-      yield await toTuple(thread, threadId, loaded);
+  for (let last: RecordSet | undefined; ;) {
+    const reader = new Reader(thread, await sync(thread, query.id === undefined && query.before === undefined));
+    try {
+      for await (const group of groups(reader, query, last)) {
+        for (const recordSet of group) {
+          const tuple = await toTuple(reader, threadId, recordSet);
+          last = recordSet;
+          yield tuple!;
+        }
+      }
+      return;
+    } catch (error) {
+      if (!(error instanceof ThreadChanged)) throw error;
     }
-    group = [];
-    groupSize = thread.heldBytes - held > GROUP_BYTES ? Math.ceil(groupSize / 2) : Math.min(2 * groupSize, MAX_GROUP);
-    thread.holdAtMost(Math.max(thread.keyspace.settings.cacheBytes / 4, 4 * GROUP_BYTES));
   }
-  for await (const recordSet of recordSets) {
-    if (id !== undefined && recordSet.id !== id) break;
-    if (!recordSet.checkpoint || !(await matchesFilter(thread, recordSet.checkpoint, filter))) continue;
-    if (group.push(recordSet) >= Math.min(groupSize, left)) yield* flush();
-  }
-  yield* flush();
 }

@@ -2,8 +2,9 @@ import type { CheckpointMetadata } from "@langchain/langgraph-checkpoint";
 import { LRUCache } from "lru-cache";
 import { quote, RedisDeltaError } from "../errors.js";
 import { type Address, addressName } from "../format/address.js";
-import { readCheckpoint } from "../threads/read/read-checkpoint.js";
-import type { Thread } from "../threads/thread.js";
+import { recordSetAt } from "../log/history.js";
+import { read, type Reader } from "../log/reader.js";
+import type { Thread } from "../log/thread.js";
 
 const REMEMBERED_CHARACTERS = 1024 * 1024;
 const ENTRY_CHARACTERS = 64;
@@ -44,7 +45,9 @@ export class MissedCheckpoints {
 
 /** The checkpoint may have been on its way when it was asked for. And where there is no head, there is none to lose. */
 async function assertStored(thread: Thread, { namespace, id }: Address): Promise<void> {
-  if ((await readCheckpoint(thread, namespace, id)) || !(await readCheckpoint(thread, namespace))) return;
+  const hides = async (reader: Reader): Promise<boolean> =>
+    !(await reader.find(namespace, id))?.checkpoint && (await recordSetAt(reader, namespace)) !== undefined;
+  if (!(await read(thread, hides))) return;
   const problem = `The run started from checkpoint ${quote(id)}, which was pruned or never stored`;
   const next = "The latest checkpoint is unchanged. Continue from it, or from one that getStateHistory() lists.";
   throw new RedisDeltaError("ANCESTOR_MISSING", `${problem}. ${next}`);

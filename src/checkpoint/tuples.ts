@@ -7,114 +7,115 @@ import {
   maxChannelVersion,
   TASKS,
 } from "@langchain/langgraph-checkpoint";
-import { isSealed, openPiece } from "../codec/codec.js";
+import type { HeadStart } from "../codec/restore.js";
 import { setOwn } from "../codec/set-own.js";
 import { NAMES } from "../delta/bundle.js";
-import { Branch, Kind, type Node } from "../delta/node.js";
-import { applyPatch } from "../delta/patch.js";
-import type { CheckpointRecord } from "../format/record-types.js";
-import { type Loaded, readCheckpoint, readHead, readRecordSet } from "../threads/read/read-checkpoint.js";
-import { type HistoryRequest, readHistory } from "../threads/read/read-history.js";
-import type { Thread } from "../threads/thread.js";
-import { clockPassing } from "./clock.js";
+import { Branch, Kind } from "../delta/node.js";
+import type { RecordSet } from "../format/record-set.js";
+import type { Cell, CheckpointRecord, Versions } from "../format/records.js";
+import { ancestryOf } from "../log/history.js";
+import type { Reader } from "../log/reader.js";
 import { configOf } from "./ids.js";
 
-function metadataOf({ keyspace }: Thread, { metadata }: CheckpointRecord): Node | Promise<Node> {
-  if (!isSealed(metadata)) return applyPatch(openPiece(metadata), []);
-  return keyspace.codec.open(metadata).then((patch) => applyPatch(patch, []));
+const metadataCell = ({ metadata }: CheckpointRecord): Cell => ({ channel: "", links: [], piece: metadata });
+
+export async function metadataOf(reader: Reader, record: CheckpointRecord): Promise<CheckpointMetadata> {
+  const [metadata] = await reader.thread.keyspace.codec.restore(await reader.values([metadataCell(record)]));
+  return metadata as CheckpointMetadata;
 }
 
 export async function matchesFilter(
-  thread: Thread,
+  reader: Reader,
   record: CheckpointRecord,
   filter: object | undefined,
 ): Promise<boolean> {
   const wanted = Object.entries(filter ?? {});
   if (wanted.length === 0) return true;
-  const [restored] = await thread.keyspace.codec.restore([await metadataOf(thread, record)]);
-  const metadata = new Map(Object.entries(restored ?? {}));
+  const metadata = new Map(Object.entries((await metadataOf(reader, record)) ?? {}));
   return wanted.every(([key, value]) => isDeepStrictEqual(metadata.get(key), value));
 }
 
 /** Before version 4, a checkpoint's `Send`s were kept only among its parent's pending writes. */
 async function addPendingSends(
-  thread: Thread,
+  reader: Reader,
   checkpoint: Checkpoint,
   namespace: string,
   parentId: string,
 ): Promise<void> {
-  const parent = await readRecordSet(thread, namespace, parentId);
-  const written = parent?.nodes.slice(parent.recordSet.checkpoint?.cells.length) ?? [];
-  const sends = written.filter((_, i) => parent!.recordSet.writes[i].channel === TASKS);
+  const writes = (await reader.find(namespace, parentId))?.writes ?? [];
+  const sends = await reader.values(writes.filter((write) => write.channel === TASKS));
   const versions = Object.values(checkpoint.channel_versions);
-  checkpoint.channel_values[TASKS] = await thread.keyspace.codec.restore(sends);
+  checkpoint.channel_values[TASKS] = await reader.thread.keyspace.codec.restore(sends);
   checkpoint.channel_versions[TASKS] = versions.length > 0 ? maxChannelVersion(...versions) : 1;
 }
 
-/** A loaded checkpoint as LangGraph takes it, in objects that belong to the caller. */
+function versionsOf({ versions, seen }: CheckpointRecord): [Versions, Record<string, Versions>] {
+  const copies: Record<string, Versions> = {};
+  for (const node of Object.keys(seen)) setOwn(copies, node, { ...seen[node] });
+  return [{ ...versions }, copies];
+}
+
+/** Says that a run may go on from the checkpoint, so that its writes build on these values. */
+export interface Continuing {
+  readonly headStart?: HeadStart | undefined;
+}
+
+/** A checkpoint as LangGraph takes it, in objects that belong to the caller. */
 export async function toTuple(
-  thread: Thread,
+  reader: Reader,
   threadId: unknown,
-  { recordSet, checkpoint: record, nodes, headStart }: Loaded,
-): Promise<CheckpointTuple> {
+  recordSet: RecordSet | undefined,
+  continuing?: Continuing,
+): Promise<CheckpointTuple | undefined> {
+  const record = recordSet?.checkpoint;
+  if (!record) return undefined;
+  const { namespace, id, cells, bundled, parentId } = record;
+  const nodes = await reader.values([...cells, ...recordSet.writes, metadataCell(record)], continuing && namespace);
+  if (continuing && namespace === "") {
+    reader.view.values.isPrimed = true;
+    if (id === reader.head) reader.view.values.head = nodes.slice(0, cells.length);
+  }
   // Of a bundle only the versions are wanted here, since each of its values has a cell.
-  const wanted = record.bundled ? nodes.with(0, new Branch(Kind.List, (nodes[0] as Branch).items, NAMES)) : nodes;
-  const [metadata, ...values] = await thread.keyspace.codec.restore(
-    [await metadataOf(thread, record), ...wanted],
-    headStart,
-  );
-  const [versions, seen] = record.bundled
-    ? (values[0] as [CheckpointRecord["versions"], CheckpointRecord["seen"]])
-    : [record.versions, record.seen];
+  if (bundled) nodes[0] = new Branch(Kind.List, (nodes[0] as Branch).items, NAMES);
+  const values = await reader.thread.keyspace.codec.restore(nodes, continuing?.headStart);
+  const [versions, seen] = bundled ? (values[0] as ReturnType<typeof versionsOf>) : versionsOf(record);
   const checkpoint: Checkpoint = {
     v: record.v,
-    id: recordSet.id,
+    id,
     ts: record.ts,
     channel_values: {},
     channel_versions: versions,
     versions_seen: seen,
   };
-  for (let i = record.bundled ? 1 : 0; i < record.cells.length; i++) {
-    setOwn(checkpoint.channel_values, record.cells[i].channel, values[i]);
-  }
+  for (let i = bundled ? 1 : 0; i < cells.length; i++) setOwn(checkpoint.channel_values, cells[i].channel, values[i]);
   const tuple: CheckpointTuple = {
-    config: configOf(threadId, recordSet.namespace, recordSet.id),
+    config: configOf(threadId, namespace, id),
     checkpoint,
-    metadata: metadata as CheckpointMetadata,
-    pendingWrites: recordSet.writes.map(({ taskId, channel }, i) => [taskId, channel, values[record.cells.length + i]]),
+    metadata: values.at(-1) as CheckpointMetadata,
+    pendingWrites: recordSet.writes.map(({ taskId, channel }, i) => [taskId, channel, values[cells.length + i]]),
   };
-  if (record.parentId === undefined) return tuple;
-  if (record.v < 4) await addPendingSends(thread, checkpoint, recordSet.namespace, record.parentId);
-  tuple.parentConfig = configOf(threadId, recordSet.namespace, record.parentId);
+  if (parentId === undefined) return tuple;
+  if (record.v < 4) await addPendingSends(reader, checkpoint, namespace, parentId);
+  tuple.parentConfig = configOf(threadId, namespace, parentId);
   return tuple;
 }
 
-/** Reads a checkpoint, the newest of its namespace when no `id` is given. */
-export async function readTuple(
-  thread: Thread,
-  threadId: unknown,
-  namespace: string,
-  id: string | undefined,
-): Promise<CheckpointTuple | undefined> {
-  const loaded = await (namespace === "" && id === undefined
-    ? readHead(thread)
-    : readCheckpoint(thread, namespace, id));
-  if (!loaded) return undefined;
-  const passing = clockPassing(loaded.recordSet.id);
-  if (passing) await passing;
-  return toTuple(thread, threadId, loaded);
+export interface HistoryRequest {
+  readonly namespace: string;
+  readonly id: string | undefined;
+  readonly channels: readonly string[];
 }
 
 export async function deltaHistories(
-  thread: Thread | undefined,
-  request: HistoryRequest,
+  reader: Reader | undefined,
+  { namespace, id, channels }: HistoryRequest,
 ): Promise<Record<string, DeltaChannelHistory>> {
   const histories: Record<string, DeltaChannelHistory> = {};
-  for (const channel of request.channels) setOwn(histories, channel, { writes: [] });
-  if (!thread || request.channels.length === 0) return histories;
-  const items = await readHistory(thread, request);
-  const values = await thread.keyspace.codec.restore(items.map((item) => item.node));
-  items.forEach(({ channel, taskId }, i) => {
+  for (const channel of channels) setOwn(histories, channel, { writes: [] });
+  if (!reader?.view.exists || channels.length === 0) return histories;
+  const cells = await ancestryOf(reader, namespace, id, channels);
+  const values = await reader.thread.keyspace.codec.restore(await reader.values(cells, namespace));
+  cells.forEach(({ channel, taskId }, i) => {
     if (taskId === undefined) histories[channel].seed = values[i];
     else histories[channel].writes.push([taskId, channel, values[i]]);
   });

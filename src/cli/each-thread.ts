@@ -1,5 +1,5 @@
 import { isError, locate, quote } from "../errors.js";
-import { threadIds } from "../threads/lifecycle.js";
+import { threadIds } from "../log/lifecycle.js";
 import { errorJson, EXIT, exitCodeOf, explain, willExitWith } from "./failure.js";
 import { name } from "./format.js";
 import { print, printJson, tell } from "./output.js";

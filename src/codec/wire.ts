@@ -112,3 +112,12 @@ export function fromWire(wire: Wire): Node {
   }
   return new Branch(kind, items as Node[]);
 }
+
+/** The values that follow one another in `bytes`. */
+export function unpackAll(bytes: Buffer): Wire[] {
+  try {
+    return bytes.length > 0 ? (packr.unpackMultiple(bytes) as Wire[]) : [];
+  } catch (error) {
+    throw damaged("a payload cannot be parsed", error);
+  }
+}

@@ -7,23 +7,18 @@ import { childOf, type Place } from "./place.js";
 
 /** A stored value with the cost of reading it. */
 export interface Version extends Source {
-  readonly digest: number;
+  /** The number of its delta. */
+  readonly number: number;
   /** The cost of its own entry, in bytes. */
   readonly ownWeight: number;
-  /** The digest and the cost of the largest among its entry and those it depends on. */
+  /** The number and the cost of the largest among its entry and those it depends on. */
   readonly bulk: number;
   readonly bulkWeight: number;
-  /** The earlier version that its chain's next roll-up builds on; none when that is the version itself. */
-  anchor: this | undefined;
-  /** How many more entries its chain takes before that roll-up. */
-  room: number;
 }
 
 /** Fetching an entry costs about as much as this many more bytes. */
 export const ENTRY_WEIGHT = 48;
 export const SLACK_BYTES = 4096;
-/** Older releases cannot read a thread in format 2, so a patch moves one there only to save this much, and half. */
-const WORTH_FORMAT_2 = 2048;
 /** A transient value that saves this much, and half, may build on anything that its checkpoint is read from. */
 const WORTH_BORROWING = 512;
 const MAX_VISITS = 200_000;
@@ -37,7 +32,7 @@ export function trunkOf<V extends Version>(sources: readonly V[]): V | undefined
 
 /** Whether `source` is known to be read anyway, for `other`. */
 function liesBehind(source: Version, other: Version | undefined): boolean {
-  return other !== undefined && other !== source && other.bulk === source.digest;
+  return other !== undefined && other !== source && other.bulk === source.number;
 }
 
 /** Chains mostly overlap, so what lies behind the entries linked to is counted only for the longest. */
@@ -57,8 +52,6 @@ export interface Location {
   readonly namespace: string;
   readonly channel: string;
   readonly sealed: boolean;
-  /** When a patch may use what only format 2 has. */
-  readonly format2: "never" | "if it pays" | "freely";
   /** Whether the value is read only beside a checkpoint's other values, for one step, as a pending write is. */
   readonly transient?: boolean;
 }
@@ -108,15 +101,10 @@ function pays(delta: Delta<unknown>, otherSize: number, least: number): boolean 
 }
 
 /**
- * As in Mercurial's revlog, a chain ends once reading it would cost about twice the value, so a sliding window or a
+ * The patch to store for a value. As in Mercurial's revlog, a chain ends once reading it would cost about twice the value, so a sliding window or a
  * summarised history stays cheap to read. The next chain still points at content that is cheap to reach.
  */
-function boundedDelta<V extends Version>(
-  value: Node,
-  catalog: Catalog<V>,
-  where: Location,
-  format2: boolean,
-): Delta<V> {
+export function nextDelta<V extends Version>(value: Node, catalog: Catalog<V>, where: Location): Delta<V> {
   const { sealed, namespace } = where;
   const base = catalog.baseOf(namespace, where.channel);
   const latest = base?.source;
@@ -138,7 +126,6 @@ function boundedDelta<V extends Version>(
         .flatMap((place) => reach(place) ?? []),
     sealed,
     wholeMessages,
-    format2,
   };
   let delta = diff(value, known);
   // An unchanged value needs no entry, so it makes no chain longer.
@@ -167,7 +154,7 @@ function boundedDelta<V extends Version>(
 
   // What is too heavy may be something borrowed, and not the channel's own chain.
   const lone = loneContent(catalog);
-  const rules = { sealed, wholeMessages, format2 };
+  const rules = { sealed, wholeMessages };
   avoids = (source) => source !== latest;
   const own = diff(value, { ...known, exact: (node) => lone(node) ?? known.exact!(node) });
   if (isRelapse && isSound(delta) && !(isSound(own) && own.size <= delta.size + sizeOf(value) / 8)) return delta;
@@ -178,12 +165,4 @@ function boundedDelta<V extends Version>(
   if (isBounded(first, value, 1.5) && pays(first, sizeOf(value), SLACK_BYTES)) return first;
   const fresh = diff(value, { ...rules, exact: lone });
   return isSound(fresh) ? fresh : diff(value, { sealed });
-}
-
-/** The patch to store for a value. */
-export function nextDelta<V extends Version>(value: Node, catalog: Catalog<V>, where: Location): Delta<V> {
-  const delta = boundedDelta(value, catalog, where, where.format2 !== "never");
-  if (!delta.isFormat2 || where.format2 === "freely") return delta;
-  const older = boundedDelta(value, catalog, where, false);
-  return pays(delta, older.size, WORTH_FORMAT_2) ? delta : older;
 }

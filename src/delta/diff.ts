@@ -14,7 +14,7 @@ import {
   sizeOf,
   strideOf,
 } from "./node.js";
-import { childOf, type Place, reachesCollection } from "./place.js";
+import { childOf, type Place } from "./place.js";
 
 /** What is stored already, as far as a diff needs to know. */
 export interface Known<Source> {
@@ -26,8 +26,6 @@ export interface Known<Source> {
   readonly similar?: () => readonly Place<Source>[];
   /** The stored strings and blobs that some content resembles, best first. */
   readonly resembling?: (content: Content) => readonly Place<Source>[];
-  /** Whether the patch may use what only format 2 has. */
-  readonly format2?: boolean;
   /** Literals go through a custom serde, which must be handed nothing but the application's own kinds of value. */
   readonly sealed?: boolean;
   /** A message is copied whole or not at all. */
@@ -104,7 +102,7 @@ class Differ<Source> {
     private readonly known: Known<Source>,
     size: number,
   ) {
-    const resembling = (content: Content): Place<Source>[] => known.resembling?.(content).filter(this.canReach) ?? [];
+    const resembling = (content: Content): readonly Place<Source>[] => known.resembling?.(content) ?? [];
     this.leaves = new LeafDiffer(resembling, MAX_HASHED + 8 * size + sizeOf(known.base?.node));
     this.sealed = known.sealed === true;
   }
@@ -113,26 +111,22 @@ class Differ<Source> {
   node(target: Node, base: Place<Source> | undefined): Draft<Source> | undefined {
     const forced = this.sealed && target instanceof Branch && isInternal(target);
     if (sizeOf(target) < MIN_REUSED && !forced) return undefined;
-    const exact = this.known.exact?.(target);
-    const place = exact && this.canReach(exact) ? exact : base && readsAs(target, base.node) ? base : undefined;
+    const place = this.known.exact?.(target) ?? (base && readsAs(target, base.node) ? base : undefined);
     if (place) return { op: "take", place };
     if (!(target instanceof Branch)) return this.leaf(target as string | Blob, base);
     if (this.known.wholeMessages && isMessage(target)) return undefined;
     const best = this.bestBase(target, base);
     // A `Map` or a `Set` is put together from parts only where the serde is seen to give one back.
-    if (this.sealed && isCollection(target.kind) && !(best && this.known.format2)) return undefined;
+    if (this.sealed && isCollection(target.kind) && !best) return undefined;
     const parts = this.branch(target, best);
     if (parts.reused < MIN_REUSED && !forced) return undefined;
     parts.literalsUpTo(target.length);
     return { op: "build", kind: target.kind, parts: parts.list, reused: parts.reused };
   }
 
-  private readonly canReach = (place: Place<Source>): boolean =>
-    !this.sealed || this.known.format2 === true || !reachesCollection(place.parent);
-
   private candidates(target: Node): readonly Place<Source>[] {
     if (sizeOf(target) < SEARCH_FROM_BYTES || this.searches++ >= MAX_SEARCHES) return [];
-    return this.known.similar?.().filter(this.canReach) ?? [];
+    return this.known.similar?.() ?? [];
   }
 
   private leaf(target: string | Blob, base: Place<Source> | undefined): Draft<Source> | undefined {
@@ -141,7 +135,7 @@ class Differ<Source> {
     if (equal) return { op: "take", place: equal };
     if (typeof target === "string") return this.leaves.diff(target, base);
     const isOpen = target.kind === Kind.Binary || (target.kind === Kind.LangChain && !this.sealed);
-    return isOpen && this.known.format2 ? this.leaves.diff(target, base) : undefined;
+    return isOpen ? this.leaves.diff(target, base) : undefined;
   }
 
   private bestBase(target: Branch, base: Place<Source> | undefined): Place<Source> | undefined {
@@ -200,7 +194,7 @@ function isInternal(branch: Branch): boolean {
 export function diff<Source>(target: Node, known: Known<Source>): Delta<Source> {
   const { base } = known;
   // An unchanged value is its last version, which needs no new entry, even if it first came as a part of another.
-  if (base && !base.parent && readsAs(target, base.node)) return finish({ op: "take", place: base }, false);
+  if (base && !base.parent && readsAs(target, base.node)) return finish({ op: "take", place: base });
   const draft = new Differ(known, sizeOf(target)).node(target, base);
-  return finish(draft ?? { op: "literal", node: target }, known.sealed === true);
+  return finish(draft ?? { op: "literal", node: target });
 }

@@ -1,6 +1,6 @@
-import { type Branch, contentOf, isCollection, Kind, type Node, sizeOf } from "./node.js";
+import { type Branch, contentOf, Kind, type Node, sizeOf } from "./node.js";
 import { Op, type Ops, type Patch } from "./patch.js";
-import { pathOf, type Place, reachesCollection } from "./place.js";
+import { pathOf, type Place } from "./place.js";
 
 /** A patch being worked out: its parts still name nodes and places, not numbers. */
 export type Draft<Source> =
@@ -20,8 +20,6 @@ export interface Delta<Source> {
   readonly size: number;
   /** How many expressions it has. */
   readonly parts: number;
-  /** Whether only a reader of format 2 can apply it. */
-  readonly isFormat2: boolean;
 }
 
 const LINK_BYTES = 9;
@@ -30,21 +28,12 @@ export const PART_BYTES = 4;
 /** A replacement that is made all over a text is stored once, if it is no longer than this. */
 const MAX_SHARED_RUN = 256;
 
-/** Format 1 has no ranges of bytes. Behind a custom serde it keeps a `Map` or a `Set` whole, and cannot reach into one. */
-function needsFormat2(draft: Draft<unknown>, sealed: boolean): boolean {
-  if (draft.op === "build") {
-    return draft.kind === Kind.Binary || draft.kind === Kind.LangChain || (sealed && isCollection(draft.kind));
-  }
-  if (!sealed || !("place" in draft)) return false;
-  return reachesCollection(draft.op === "take" ? draft.place.parent : draft.place);
-}
-
 /** Numbers the literals and links of a draft. */
-export function finish<Source>(root: Draft<Source>, sealed: boolean): Delta<Source> {
+export function finish<Source>(root: Draft<Source>): Delta<Source> {
   const literals: Node[] = [];
   const links = new Map<Source, number>();
   let runs: Map<string, number> | undefined;
-  let [size, parts, isFormat2] = [0, 0, false];
+  let [size, parts] = [0, 0];
   const literal = (node: Node): number => {
     size += sizeOf(node);
     return literals.push(node) - 1;
@@ -63,7 +52,6 @@ export function finish<Source>(root: Draft<Source>, sealed: boolean): Delta<Sour
   };
   const ops = (draft: Draft<Source>): Ops => {
     parts++;
-    isFormat2 ||= needsFormat2(draft, sealed);
     switch (draft.op) {
       case "literal":
         return draft.node === undefined && draft !== root ? [Op.Build, Kind.Undefined] : literal(draft.node);
@@ -84,5 +72,5 @@ export function finish<Source>(root: Draft<Source>, sealed: boolean): Delta<Sour
   };
   const patch = { ops: ops(root), literals };
   size += PART_BYTES * parts + LINK_BYTES * links.size;
-  return { patch, sources: [...links.keys()], borrowed, size, parts, isFormat2 };
+  return { patch, sources: [...links.keys()], borrowed, size, parts };
 }

@@ -12,7 +12,7 @@ export const Op = { Take: 0, Slice: 1, Run: 2, Build: 3 } as const;
  * - `[Build, kind, ...parts]`: a container or string, made of expressions (one item each) and of:
  *   - `[Slice, from, count, link, ...path]`: a range of the items, or characters, of a node of a linked value
  *   - `[Run, n]`: all the items, or characters, of literal number `n`
- * - `[Build, kind, type, ...ranges]`, where the kind is a blob's: its bytes, made of `Slice`s and `Run`s (format 2)
+ * - `[Build, kind, type, ...ranges]`, where the kind is a blob's: its bytes, made of `Slice`s and `Run`s
  */
 export type Ops = number | readonly Ops[];
 

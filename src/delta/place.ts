@@ -1,4 +1,4 @@
-import { Branch, isCollection, type Node } from "./node.js";
+import type { Branch, Node } from "./node.js";
 
 /** A node within a stored value. */
 export interface Place<Source> {
@@ -19,10 +19,4 @@ export function childOf<Source>(parent: Place<Source>, position: number): Place<
 
 export function pathOf(place: Place<unknown>): number[] {
   return place.parent ? [...pathOf(place.parent), place.position] : [];
-}
-
-/** Whether the node at `place` is a `Map` or a `Set`, or lies within one. */
-export function reachesCollection(place: Place<unknown> | undefined): boolean {
-  if (!place) return false;
-  return (place.node instanceof Branch && isCollection(place.node.kind)) || reachesCollection(place.parent);
 }

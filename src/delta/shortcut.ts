@@ -87,10 +87,10 @@ export function shortcut<V extends Version>(value: Node, catalog: Catalog<V>, wh
   if (where.sealed || !(value instanceof Branch)) return undefined;
   const base = catalog.baseOf(where.namespace, where.channel);
   const latest = base?.parent ? undefined : base?.source;
-  if (latest?.value === value) return finish({ op: "take", place: base! }, false);
+  if (latest?.value === value) return finish({ op: "take", place: base! });
   const draft = where.transient ? loneDraft(value, catalog) : latest && appendedDraft(value, base!, catalog);
   if (!draft) return undefined;
-  const delta = finish(draft, false);
+  const delta = finish(draft);
   for (let i = 0; i < delta.sources.length; i++) {
     if (delta.sources[i] !== latest && isHardlyUsed(delta.sources[i], delta.borrowed[i])) return undefined;
   }

@@ -1,5 +1,5 @@
 import { quote, RedisDeltaError } from "../errors.js";
-import type { Cell, TaskCell } from "./record-types.js";
+import type { Cell, TaskCell } from "./records.js";
 import type { RecordSet } from "./record-set.js";
 
 /** What a `DeltaChannel` is rebuilt from. */

@@ -3,7 +3,6 @@ import { LRUCache } from "lru-cache";
 
 /** Braces would break the hash tag, and lone surrogates would not survive UTF-8. */
 const UNSAFE = /[%{}\p{Cc}\p{Cs}]/gu;
-const FIXED_KEYS = 4;
 
 export function escape(text: string): string {
   return text.replace(UNSAFE, (char) => `%${char.charCodeAt(0).toString(16).padStart(4, "0")}`);
@@ -15,49 +14,40 @@ export function unescape(text: string): string {
 
 /** The keys of one thread. They share a hash tag, so they live in one Cluster slot. */
 export class ThreadKeys {
-  /** What the names of all the thread's data start with. */
+  /** What the names of all the thread's keys start with. */
   readonly stem: string;
   readonly meta: string;
   readonly lock: string;
-  /** The migration status. It is set once the thread has been migrated in, and outlives the thread. */
-  readonly moved: string;
-  private declared: readonly string[] = [];
+  /** The `KEYS` that lua/lib/thread.lua names. */
+  readonly all: readonly string[];
 
-  /** With `stage`, the keys under which a copy of the thread is put together before it is published. */
-  constructor(prefix: string, threadId: string, stage?: string) {
-    const thread = `${prefix}:{${escape(threadId)}}:`;
-    this.stem = stage === undefined ? thread : `${thread}stage:${stage}:`;
+  constructor(prefix: string, threadId: string) {
+    this.stem = `${prefix}:{${escape(threadId)}}:`;
     this.meta = `${this.stem}meta`;
-    this.lock = `${thread}lock`;
-    this.moved = `${thread}moved`;
+    this.lock = `${this.stem}lock`;
+    this.all = [this.meta, `${this.stem}log`, `${this.stem}blocks`, this.lock];
   }
 
-  /** Holds the entries of one large batch until it is written. */
-  stagedEntries(token: string): string {
-    return `${this.stem}stage:${token}:entries`;
+  /** Holds the pages that are too many for one request, until a script moves them into place. */
+  get stage(): string {
+    return `${this.stem}stage`;
   }
 
-  /** About how much heap the names take. */
-  get bytes(): number {
-    return (FIXED_KEYS + this.declared.length) * (40 + this.stem.length);
+  /** The migration status. It is set once the thread has been migrated in, and outlives the thread. */
+  get moved(): string {
+    return `${this.stem}moved`;
   }
 
-  /**
-   * The `KEYS` of a script. Streams go by number, not by their channel's name, so that one which outlives the rest of
-   * its thread is still noticed, and deleted, without a scan.
-   */
-  all(streams: number): readonly string[] {
-    if (this.declared.length === FIXED_KEYS + streams) return this.declared;
-    const { stem } = this;
-    const keys = [this.meta, `${stem}index`, `${stem}archive`, this.lock];
-    for (let stream = 0; stream < streams; stream++) keys.push(`${stem}stream:${stream}`);
-    return (this.declared = keys);
+  /** The keys besides `meta` that a thread of format 1 or 2 has, if it has this many streams. */
+  legacy(streams: number): string[] {
+    const names = ["index", "archive", ...Array.from({ length: streams }, (_, n) => `stream:${n}`)];
+    return names.map((name) => this.stem + name);
   }
 }
 
 /** The thread that a key holds data of. */
 export function threadIdOf(prefix: string, key: string): string | undefined {
-  const match = /^:\{([^{}]+)\}:(?:meta$|index$|archive$|stream:)/.exec(key.slice(prefix.length));
+  const match = /^:\{([^{}]+)\}:(?:meta|log|blocks|index|archive|stream:\d+)$/.exec(key.slice(prefix.length));
   return match && key.startsWith(prefix) ? unescape(match[1]) : undefined;
 }
 

@@ -1,5 +1,5 @@
 import type { SerializerProtocol } from "@langchain/langgraph-checkpoint";
-import type { Thread } from "../threads/thread.js";
+import type { Thread } from "../log/thread.js";
 import { ForeignReader } from "./foreign/foreign-reader.js";
 import type { MigrateInTerms } from "./in/decide.js";
 import type { AnySaver, Reader, Side } from "./reader.js";

@@ -8,22 +8,26 @@ import type {
   PendingWrite,
 } from "@langchain/langgraph-checkpoint";
 import { ChangeCapture } from "../checkpoint/changes.js";
-import { assertAfterParent } from "../checkpoint/clock.js";
+import { assertAfterParent, clockPassing } from "../checkpoint/clock.js";
 import { configOf, type Ids, mappedId, threadOf } from "../checkpoint/ids.js";
 import { listTuples } from "../checkpoint/list-tuples.js";
 import { MissedCheckpoints } from "../checkpoint/missed-checkpoints.js";
 import { SubgraphFailures } from "../checkpoint/subgraph-failures.js";
-import { readTuple } from "../checkpoint/tuples.js";
-import type { Change } from "../threads/write/change.js";
+import { toTuple } from "../checkpoint/tuples.js";
+import { Turns } from "../checkpoint/turns.js";
 import { locate, RedisDeltaError } from "../errors.js";
+import { lockTokenOf, withLock } from "../lock/lock.js";
+import type { Change } from "../log/change.js";
+import { recordSetAt } from "../log/history.js";
+import type { Keyspace } from "../log/keyspace.js";
+import { threadIds } from "../log/lifecycle.js";
+import { read, type Reader } from "../log/reader.js";
+import { wrongOwner } from "../log/refusals.js";
+import type { Thread } from "../log/thread.js";
+import type { WriteQueue } from "../log/write-queue.js";
 import type { Migrator } from "../migrate/in/migrator.js";
 import { parseOptions } from "../options.js";
-import type { WriteQueue } from "../threads/write/write-queue.js";
-import type { Keyspace } from "../threads/keyspace.js";
-import { threadIds } from "../threads/lifecycle.js";
-import { lockTokenOf, withLock } from "../threads/lock.js";
-import { wrongOwner } from "../threads/owners/refusals.js";
-import type { Thread } from "../threads/thread.js";
+import type { Claims } from "../owners/claims.js";
 import { type LockOptions, lockOptions } from "./options.js";
 import type { Owners } from "./owners.js";
 
@@ -40,9 +44,11 @@ function rejecting<Result>(step: () => Promise<Result>): Promise<Result> {
 export class Calls {
   private readonly missed = new MissedCheckpoints();
   private readonly subgraphs = new SubgraphFailures();
+  private readonly turns = new Turns();
 
   constructor(
     private readonly keyspace: Keyspace,
+    private readonly claims: Claims,
     private readonly writes: WriteQueue,
     private readonly ids: Ids,
     private readonly migrator: Migrator,
@@ -53,18 +59,28 @@ export class Calls {
     return rejecting(() => {
       const threadId = threadOf(config);
       if (threadId === undefined) return Promise.resolve(undefined);
-      return this.read("getTuple", threadId, (thread) => {
+      return this.read("getTuple", config, (thread) => {
         const namespace = this.ids.namespace(config);
         const id = this.ids.checkpoint(config);
         const owner = this.owners.of(config);
+        const isHead = namespace === "" && id === undefined;
         this.subgraphs.noteRead(config);
-        const reading = readTuple(thread, threadId, namespace, id);
-        if (owner === undefined && id === undefined) return reading;
-        return reading.then(async (tuple) => {
-          if (owner !== undefined) await this.keyspace.claims.checkRead(thread, owner, namespace);
+        const load = async (reader: Reader): Promise<CheckpointTuple | undefined> => {
+          if (owner !== undefined) await this.claims.checkRead(thread, owner, namespace);
+          const recordSet = await recordSetAt(reader, namespace, id);
+          const passing = recordSet?.checkpoint && clockPassing(recordSet.id);
+          if (passing) await passing;
+          const tuple = await toTuple(reader, threadId, recordSet, { headStart });
           if (!tuple && id !== undefined) this.missed.note(thread, { namespace, id });
+          if (namespace !== "") return tuple;
+          const version = reader.view.exists ? reader.version : undefined;
+          this.turns.noteRead(config, thread, { version, head: reader.head, recordSet, isNamed: !isHead }, tuple);
           return tuple;
-        });
+        };
+        const reading = read(thread, load, isHead);
+        // While Redis answers, objects are built for the head as last seen. Only those that it confirms are used.
+        const headStart = isHead ? this.keyspace.codec.startOn(thread.cache.view?.values.head ?? []) : undefined;
+        return reading;
       });
     });
   }
@@ -87,9 +103,10 @@ export class Calls {
       ? threadIds(keyspace, keyspace.operation("list", undefined, { paged: true }))
       : [named]) {
       const thread = this.thread("list", threadId, { paged: true });
+      thread.bringsBack = named !== undefined;
       try {
         for await (const tuple of thread.operation.each(listTuples(thread, threadId, query))) {
-          if (keyspace.claims.isForeign(thread, owner)) {
+          if (this.claims.isForeign(thread, owner)) {
             if (named === undefined) break;
             throw locate(wrongOwner(), { threadId: thread.id });
           }
@@ -97,7 +114,7 @@ export class Calls {
           if (--left <= 0) return;
         }
       } finally {
-        if (thread.renews) keyspace.claims.noteRead(thread);
+        if (thread.renews) this.claims.noteRead(thread);
         keyspace.remember(thread);
       }
     }
@@ -109,7 +126,7 @@ export class Calls {
     metadata: CheckpointMetadata,
     newVersions: ChannelVersions,
   ): Promise<RunnableConfig> {
-    return this.write("put", config, (thread, capture) => {
+    return this.write("put", config, metadata, (thread, capture) => {
       const change = capture.checkpoint(checkpoint, metadata, newVersions);
       const { namespace, id, header } = change;
       assertAfterParent(id, header.parentId);
@@ -120,15 +137,17 @@ export class Calls {
   }
 
   putWrites(config: RunnableConfig, writes: PendingWrite[], taskId: string, taskPath?: string): Promise<void> {
-    return this.write("putWrites", config, (_, capture) => {
+    return this.write("putWrites", config, undefined, (_, capture) => {
       this.subgraphs.check(config, writes);
       return { change: capture.writes(writes, taskId, taskPath), checked: undefined, result: undefined };
     });
   }
 
-  thread(operation: string, threadId: unknown, options?: { paged: boolean }): Thread {
+  /** With `config`, a call of a run shares what that run knows of the thread. */
+  thread(operation: string, threadId: unknown, options?: { paged: boolean }, config?: RunnableConfig): Thread {
     const id = this.ids.thread(threadId);
-    return this.writes.thread(id, this.keyspace.operation(operation, id, options));
+    const held = config && this.turns.of(config, id)?.cache;
+    return this.writes.thread(id, this.keyspace.operation(operation, id, options), held);
   }
 
   locked<Result>(
@@ -156,16 +175,17 @@ export class Calls {
     );
   }
 
-  read<Result>(operation: string, threadId: unknown, work: (thread: Thread) => Promise<Result>): Promise<Result> {
+  read<Result>(operation: string, config: RunnableConfig, work: (thread: Thread) => Promise<Result>): Promise<Result> {
+    const threadId = threadOf(config);
     const pendingMigration = this.migrator.pendingMigration(threadId);
-    const thread = this.thread(operation, threadId, { paged: pendingMigration !== undefined });
+    const thread = this.thread(operation, threadId, { paged: pendingMigration !== undefined }, config);
     return thread.operation.run(async () => {
       try {
         if (pendingMigration) await pendingMigration;
         return await work(thread);
       } finally {
         // A read that is refused or fails may have renewed the TTL all the same.
-        if (thread.renews) this.keyspace.claims.noteRead(thread);
+        if (thread.renews) this.claims.noteRead(thread);
         this.keyspace.remember(thread);
       }
     });
@@ -175,6 +195,7 @@ export class Calls {
   private write<Result>(
     name: string,
     config: RunnableConfig,
+    metadata: CheckpointMetadata | undefined,
     describe: (
       thread: Thread,
       capture: ChangeCapture,
@@ -182,18 +203,23 @@ export class Calls {
   ): Promise<Result> {
     return rejecting(() => {
       const pendingMigration = this.migrator.pendingMigration(threadOf(config));
-      const thread = this.thread(name, threadOf(config), { paged: pendingMigration !== undefined });
+      const thread = this.thread(name, threadOf(config), { paged: pendingMigration !== undefined }, config);
       const { operation } = thread;
       const written = operation.run(() => {
         const owner = this.owners.of(config);
-        const capture = new ChangeCapture(thread, this.ids, config);
+        const capture = new ChangeCapture(this.keyspace.codec, thread.cache.view?.values.catalog, this.ids, config);
         const { change, checked, result } = describe(thread, capture);
         if (change.kind === "writes" && change.values.length === 0) return Promise.resolve(result);
         const settled = capture.settled();
         const captured = (pendingMigration ?? checked) ? Promise.all([settled, pendingMigration, checked]) : settled;
+        const guard =
+          this.turns.of(config, thread.id) ??
+          (change.kind === "writes"
+            ? this.turns.forWrites(config, thread.id, change)
+            : this.turns.forCheckpoint(config, thread.id, change, metadata));
         return this.writes.write(
           thread,
-          { change, operation, lockToken: lockTokenOf(thread), owner, captured },
+          { change, operation, lockToken: lockTokenOf(thread), owner, guard, captured },
           result,
         );
       });

@@ -1,20 +1,25 @@
 import { Codec } from "../codec/codec.js";
-import type { ThreadState } from "../format/state.js";
+import type { Growth } from "../log/growth.js";
 import { toMs } from "../options.js";
 import { openConnection, type RedisClient } from "../redis/open.js";
-import { Keyspace } from "../threads/keyspace.js";
+import { Keyspace } from "../log/keyspace.js";
 import { Tier } from "../transfer/offload/tier.js";
 import type { Settings } from "./options.js";
 
 export function openKeyspace(client: string | RedisClient, settings: Settings): Keyspace {
   const { prefix, timeoutMs, refreshOnRead } = settings;
-  const keyspace = new Keyspace(openConnection(client, settings), new Codec(settings.limits, settings.serde), {
-    prefix,
-    timeoutMs,
-    refreshOnRead,
-    ttlMs: toMs(settings.defaultTTL),
-    cacheBytes: settings.cache.maxBytes,
-  });
+  const keyspace = new Keyspace(
+    openConnection(client, settings),
+    new Codec(settings.limits, settings.serde),
+    {
+      prefix,
+      timeoutMs,
+      refreshOnRead,
+      ttlMs: toMs(settings.defaultTTL),
+      cacheBytes: settings.cache.maxBytes,
+    },
+    async () => (await import("../legacy/index.js")).legacy,
+  );
   if (settings.offload) keyspace.coldTier = new Tier(keyspace, settings.offload);
   return keyspace;
 }
@@ -24,8 +29,8 @@ export function openKeyspace(client: string | RedisClient, settings: Settings): 
  * number of processes exactly one sees each crossing; if queueing fails then, the next crossing or a sweep makes up for it.
  */
 export function queueWhenDue(keyspace: Keyspace, { queue, after }: NonNullable<Settings["compaction"]>) {
-  return (threadId: string, { fresh }: ThreadState, written: number): void => {
-    if (Math.floor(fresh / after) <= Math.floor(Math.max(0, fresh - written) / after)) return;
+  return (threadId: string, { uncompacted }: Growth, written: number): void => {
+    if (Math.floor(uncompacted / after) <= Math.floor(Math.max(0, uncompacted - written) / after)) return;
     setImmediate(() => {
       // A failure is reported on the diagnostics channel, and nowhere that could fail a checkpoint.
       keyspace

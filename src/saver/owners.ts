@@ -4,18 +4,19 @@ import type { Ids } from "../checkpoint/ids.js";
 import { RedisDeltaError } from "../errors.js";
 import type { Migrator } from "../migrate/in/migrator.js";
 import { optionsObject, parseOptions, toMs } from "../options.js";
-import type { Keyspace } from "../threads/keyspace.js";
-import { deleteThread, type Erasure } from "../threads/lifecycle.js";
-import { closeMigration } from "../threads/migration-status.js";
-import { indexOf } from "../threads/owners/confirm.js";
-import { eraseOwner, reopen } from "../threads/owners/erase.js";
-import { findPage, ownedIds } from "../threads/owners/find.js";
-import { type LabelledThread, readLabel, wasErased } from "../threads/owners/label.js";
-import type { IndexEntry } from "../threads/owners/owner-index.js";
-import { threadErased } from "../threads/owners/refusals.js";
-import { relabel } from "../threads/owners/relabel.js";
-import type { Thread } from "../threads/thread.js";
-import type { WriteQueue } from "../threads/write/write-queue.js";
+import type { Keyspace } from "../log/keyspace.js";
+import type { Claims } from "../owners/claims.js";
+import { deleteThread } from "../log/lifecycle.js";
+import { closeMigration } from "../log/migration-status.js";
+import { indexOf } from "../owners/confirm.js";
+import { eraseOwner, reopen } from "../owners/erase.js";
+import { findPage, ownedIds } from "../owners/find.js";
+import { type LabelledThread, readLabel, wasErased } from "../owners/label.js";
+import type { IndexEntry } from "../owners/owner-index.js";
+import { threadErased } from "../log/refusals.js";
+import { relabel } from "../owners/relabel.js";
+import type { Thread } from "../log/thread.js";
+import type { WriteQueue } from "../log/write-queue.js";
 import type { Settings } from "./options.js";
 import { infoOf, merged, parseChanges, type ThreadInfo } from "./thread-info.js";
 
@@ -88,6 +89,7 @@ export class Owners {
 
   constructor(
     private readonly keyspace: Keyspace,
+    private readonly claims: Claims,
     private readonly writes: WriteQueue,
     private readonly ids: Ids,
     private readonly migrator: Migrator,
@@ -106,9 +108,7 @@ export class Owners {
   }
 
   /** What `deleteThread` is to do beyond deleting. */
-  erasure(options: DeleteThreadOptions): Erasure | undefined {
-    // Code that passes deleteThread to `map` or `forEach` gives it an index here.
-    if (typeof options === "number") return undefined;
+  erasure(options: DeleteThreadOptions): { markMs: number } | undefined {
     return parseOptions(deleteOptions, options, "deleteThread").final ? { markMs: this.markMs } : undefined;
   }
 
@@ -137,7 +137,7 @@ export class Owners {
     const { keyspace } = this;
     const operation = keyspace.operation("findThreads", undefined, { paged: true });
     return operation.run(async () => {
-      const { updater } = keyspace.claims;
+      const { updater } = this.claims;
       await updater.drained(name);
       const index = indexOf({ keyspace, operation }, name);
       const { found, hasMore } = await findPage(index, limit, after, (removed) => updater.restore(name, removed));
@@ -165,7 +165,7 @@ export class Owners {
       if (existed) await onDeleted?.(threadId);
     };
     await operation.run(async () => {
-      await keyspace.claims.updater.drained(name);
+      await this.claims.updater.drained(name);
       await eraseOwner(keyspace, operation, { owner: name, markMs, onErased });
     });
     return deleted;
@@ -175,13 +175,13 @@ export class Owners {
   async checkCopy(fromId: unknown, copy: Thread, owner: string | undefined): Promise<void> {
     if (owner === undefined || !(await wasErased(this.keyspace.coldThread(this.ids.thread(fromId), copy.operation))))
       return;
-    await deleteThread(copy, "", { markMs: this.markMs });
+    await deleteThread(copy, { markMs: this.markMs });
     throw threadErased();
   }
 
   reopen(threadId: unknown): Promise<boolean> {
     return this.inThread("reopenThread", threadId, (thread) => {
-      this.keyspace.claims.forget(thread.id);
+      this.claims.forget(thread.id);
       return reopen(thread);
     });
   }

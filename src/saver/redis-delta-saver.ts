@@ -12,7 +12,7 @@ import { Ids, threadOf } from "../checkpoint/ids.js";
 import { deltaHistories } from "../checkpoint/tuples.js";
 import { nextVersion } from "../checkpoint/versions.js";
 import type { DeltaChannelHistory } from "../langgraph.js";
-import type { CompactResult } from "../maintenance/compact/compact.js";
+import type { CompactResult } from "../maintenance/compact.js";
 import type { ThreadStats } from "../maintenance/inspect/stats.js";
 import type { ThreadSummary } from "../maintenance/inspect/summaries.js";
 import type { VerifyResult } from "../maintenance/inspect/verify.js";
@@ -21,12 +21,18 @@ import { Migrator } from "../migrate/in/migrator.js";
 import { MIGRATOR } from "../migrate/sides.js";
 import { minutes, parseOptions, toMs } from "../options.js";
 import type { RedisClient } from "../redis/open.js";
-import type { Keyspace } from "../threads/keyspace.js";
-import { deleteThread } from "../threads/lifecycle.js";
-import { holding, lockTokenOf } from "../threads/lock.js";
-import { closeMigration } from "../threads/migration-status.js";
-import type { Thread } from "../threads/thread.js";
-import { WriteQueue } from "../threads/write/write-queue.js";
+import type { Keyspace } from "../log/keyspace.js";
+import { deleteThread } from "../log/lifecycle.js";
+import { holding, lockTokenOf } from "../lock/lock.js";
+import { closeMigration } from "../log/migration-status.js";
+import { read } from "../log/reader.js";
+import { Sealer } from "../log/sealer.js";
+import { Claims } from "../owners/claims.js";
+import { dropEntry } from "../owners/confirm.js";
+import { ownerOf } from "../owners/label.js";
+import { sender } from "./sender.js";
+import type { Thread } from "../log/thread.js";
+import { WriteQueue } from "../log/write-queue.js";
 import type { OffloadResult } from "../transfer/offload/offload.js";
 import { Calls } from "./calls.js";
 import { lockedStream } from "./locked-stream.js";
@@ -56,9 +62,6 @@ import {
 import { Retainer } from "./retention.js";
 import type { ThreadInfoChanges } from "./thread-info.js";
 
-/** A symbol, so that no field of a subclass takes its place. */
-const CALLS = Symbol("calls");
-
 /** A LangGraph checkpointer for Redis and Valkey that stores what changed. */
 export class RedisDeltaSaver extends BaseCheckpointSaver {
   /** @internal Tells `DiffChannel`'s helpers that this saver assembles chains itself. */
@@ -71,7 +74,9 @@ export class RedisDeltaSaver extends BaseCheckpointSaver {
   private readonly ids: Ids;
   private readonly retainer: Retainer | undefined;
   private readonly [MIGRATOR]: Migrator;
-  private readonly [CALLS]: Calls;
+  private readonly calls: Calls;
+  private readonly claims: Claims;
+  private readonly sealer: Sealer;
 
   /**
    * Given a URL, connects at first use, and lets an idle process end. Given an ioredis or node-redis client, borrows it,
@@ -84,11 +89,13 @@ export class RedisDeltaSaver extends BaseCheckpointSaver {
     const queueIfDue = settings.compaction && queueWhenDue(this.keyspace, settings.compaction);
     this.retainer = settings.retention && new Retainer(this.keyspace, settings.retention.keepTurns, queueIfDue);
     const onWritten = this.retainer?.onWritten ?? queueIfDue;
-    this.writes = new WriteQueue(this.keyspace, onWritten);
+    this.claims = new Claims(this.keyspace);
+    this.sealer = new Sealer(this.keyspace);
+    this.writes = new WriteQueue(this.keyspace, sender(this.claims, this.sealer, onWritten));
     this.ids = new Ids(settings.limits.maxIdLength);
     this[MIGRATOR] = new Migrator(this.keyspace, this.writes, this.ids, { ...settings, onWritten });
-    this.threadOwners = new Owners(this.keyspace, this.writes, this.ids, this[MIGRATOR], settings);
-    this[CALLS] = new Calls(this.keyspace, this.writes, this.ids, this[MIGRATOR], this.threadOwners);
+    this.threadOwners = new Owners(this.keyspace, this.claims, this.writes, this.ids, this[MIGRATOR], settings);
+    this.calls = new Calls(this.keyspace, this.claims, this.writes, this.ids, this[MIGRATOR], this.threadOwners);
     // Logging the saver must not print the client's password. Assigning a serde would look like encryption and be none.
     const hidden = { enumerable: false, writable: false };
     Object.defineProperties(this, {
@@ -96,7 +103,9 @@ export class RedisDeltaSaver extends BaseCheckpointSaver {
       writes: hidden,
       retainer: hidden,
       threadOwners: hidden,
-      [CALLS]: hidden,
+      calls: hidden,
+      claims: hidden,
+      sealer: hidden,
       serde: hidden,
       [MIGRATOR]: hidden,
     });
@@ -110,12 +119,12 @@ export class RedisDeltaSaver extends BaseCheckpointSaver {
   }
 
   getTuple(config: RunnableConfig): Promise<CheckpointTuple | undefined> {
-    return this[CALLS].getTuple(config);
+    return this.calls.getTuple(config);
   }
 
   /** Newest first within each thread. Without a `thread_id` it covers every thread, and without a `limit` it has none. */
   list(config: RunnableConfig, options: CheckpointListOptions = {}): AsyncGenerator<CheckpointTuple> {
-    return this[CALLS].list(config, options);
+    return this.calls.list(config, options);
   }
 
   put(
@@ -124,11 +133,11 @@ export class RedisDeltaSaver extends BaseCheckpointSaver {
     metadata: CheckpointMetadata,
     newVersions: ChannelVersions,
   ): Promise<RunnableConfig> {
-    return this[CALLS].put(config, checkpoint, metadata, newVersions);
+    return this.calls.put(config, checkpoint, metadata, newVersions);
   }
 
   putWrites(config: RunnableConfig, writes: PendingWrite[], taskId: string, taskPath?: string): Promise<void> {
-    return this[CALLS].putWrites(config, writes, taskId, taskPath);
+    return this.calls.putWrites(config, writes, taskId, taskPath);
   }
 
   /** What LangGraph rebuilds `DeltaChannel`s from, in one call. An ancestor that is not stored is an error. */
@@ -140,9 +149,10 @@ export class RedisDeltaSaver extends BaseCheckpointSaver {
     channels: string[];
   }): Promise<Record<string, DeltaChannelHistory>> {
     const request = { namespace: this.ids.namespace(config), id: this.ids.checkpoint(config), channels };
-    const threadId = threadOf(config);
-    if (threadId === undefined) return deltaHistories(undefined, request);
-    return this[CALLS].read("getDeltaChannelHistory", threadId, (thread) => deltaHistories(thread, request));
+    if (threadOf(config) === undefined) return deltaHistories(undefined, request);
+    return this.calls.read("getDeltaChannelHistory", config, (thread) =>
+      read(thread, (reader) => deltaHistories(reader, request)),
+    );
   }
 
   /** The next integer plus a random fraction, so that two branches of a thread do not give one version to two values. */
@@ -152,14 +162,16 @@ export class RedisDeltaSaver extends BaseCheckpointSaver {
 
   /** Removes every key of the thread. Works on a full server, and on a torn or damaged thread. */
   async deleteThread(threadId: string | number, options: DeleteThreadOptions = {}): Promise<void> {
-    // As a callback of `map` or `forEach`, it is handed an index or a key here.
-    const erasure = this.threadOwners.erasure(["number", "string"].includes(typeof options) ? {} : options);
-    const thread = this[CALLS].thread("deleteThread", threadId, { paged: true });
+    const erasure = this.threadOwners.erasure(options);
+    const thread = this.calls.thread("deleteThread", threadId, { paged: true });
     await thread.operation.run(async () => {
       await this.writes.drained(thread.id);
       await this[MIGRATOR].firstUse?.preventMigration(thread.id, lockTokenOf(thread));
-      await holding(lockTokenOf(thread), () => deleteThread(thread, lockTokenOf(thread), erasure));
+      const lockToken = lockTokenOf(thread);
+      const { facts } = await holding(lockToken, () => deleteThread(thread, { lockToken, ...erasure }));
       this.keyspace.forget(thread.id);
+      this.sealer.forget(thread.id);
+      if (facts?.owner !== undefined) await dropEntry(thread, ownerOf(facts)!, facts.updated);
       if (erasure) await closeMigration(thread);
     });
   }
@@ -195,8 +207,8 @@ export class RedisDeltaSaver extends BaseCheckpointSaver {
    */
   async setThreadTTL(threadId: string | number, ttl: number | null | "default"): Promise<boolean> {
     const ms = ttl === "default" ? undefined : ttl === null ? 0 : toMs(parseOptions(minutes, ttl, "setThreadTTL"));
-    return this[CALLS].read("setThreadTTL", threadId, (thread) =>
-      this.keyspace.claims.setTtl(thread, ms, this.threadOwners.key !== undefined),
+    return this.calls.read("setThreadTTL", { configurable: { thread_id: threadId } }, (thread) =>
+      this.claims.setTtl(thread, ms, this.threadOwners.key !== undefined),
     );
   }
 
@@ -209,7 +221,7 @@ export class RedisDeltaSaver extends BaseCheckpointSaver {
     work: (signal: AbortSignal) => Result | Promise<Result>,
     options: LockOptions = {},
   ): Promise<Result> {
-    return this[CALLS].locked("withLock", threadId, work, options);
+    return this.calls.locked("withLock", threadId, work, options);
   }
 
   /**
@@ -224,7 +236,7 @@ export class RedisDeltaSaver extends BaseCheckpointSaver {
     open: (signal: AbortSignal) => AsyncIterable<Item> | PromiseLike<AsyncIterable<Item>>,
     options: LockOptions = {},
   ): Promise<AsyncIterableIterator<Item>> {
-    return lockedStream((work) => this[CALLS].locked("streamWithLock", threadId, work, options), open);
+    return lockedStream((work) => this.calls.locked("streamWithLock", threadId, work, options), open);
   }
 
   /** Packs the thread's history into compressed segments, and never leaves it larger. Every checkpoint reads as before. */
@@ -275,11 +287,12 @@ export class RedisDeltaSaver extends BaseCheckpointSaver {
     return this.maintain("verify", threadId, verify);
   }
 
-  /** Waits for the writes and retention under way, then closes the connection if the saver opened it. */
+  /** Waits for the writes and retention under way, seals what it has written, and closes the connection if the saver opened it. */
   async end(): Promise<void> {
     await this.writes.drained();
     await this.retainer?.drained();
-    await this.keyspace.claims.updater.drained();
+    await this.sealer.drained();
+    await this.claims.updater.drained();
     this.keyspace.close();
   }
 

@@ -1,6 +1,5 @@
-import type { ThreadState } from "../format/state.js";
-import type { Keyspace } from "../threads/keyspace.js";
-import type { OnWritten } from "../threads/write/write-queue.js";
+import type { Keyspace } from "../log/keyspace.js";
+import type { Growth, OnWritten } from "../log/growth.js";
 import { prune } from "./on-first-use.js";
 
 /** A thread is pruned each time it has gained this many checkpoints, or more where a prune has more to rewrite. */
@@ -13,12 +12,12 @@ const MAX_RUNNING = 4;
 
 /**
  * Whether the write of `written` checkpoints made a thread due. Redis keeps the counts, so of any number of processes
- * exactly one sees each crossing, and if its prune fails the next crossing makes up for it.
+ * exactly one sees each crossing. If its prune fails or removes nothing, the thread is due again at twice the gain.
  */
-function fellDue({ checkpoints, bytes, retained = 0, retainedBytes = 0 }: ThreadState, written: number): boolean {
+function fellDue({ checkpoints, bytes, retained, retainedBytes }: Growth, written: number): boolean {
   const gained = checkpoints - retained;
-  const crosses = (step: number): boolean =>
-    Math.floor(gained / step) > Math.floor(Math.max(0, gained - written) / step);
+  const doublings = (count: number, step: number): number => (count < step ? -1 : Math.floor(Math.log2(count / step)));
+  const crosses = (step: number): boolean => doublings(gained, step) > doublings(gained - written, step);
   if (bytes >= 2 * retainedBytes + HEAVY_BYTES && crosses(HEAVY_STEP)) return true;
   return crosses(Math.max(LEAST_STEP, retained / 2, retainedBytes / BYTES_PER_CHECKPOINT));
 }
@@ -61,7 +60,7 @@ export class Retainer {
     // The write that made it due is acknowledged first.
     await new Promise(setImmediate);
     const operation = keyspace.operation("retention", threadId, { paged: true });
-    const request = { keepTurns, keepLast: 1, since: Infinity, dryRun: false, notesRetained: true };
+    const request = { keepTurns, keepLast: 1, since: Infinity, dryRun: false };
     // A failure is reported on the diagnostics channel, and nowhere that could fail a turn.
     await operation.run(() => prune(keyspace.coldThread(threadId, operation), request)).catch(() => {});
     this.running.delete(threadId);

@@ -5,12 +5,12 @@ import { byteCount, randomToken } from "../format/bytes.js";
 import { Layout } from "../format/layout.js";
 import { contentsOf } from "../maintenance/contents.js";
 import { check } from "../maintenance/inspect/check.js";
-import { untilSettled } from "../maintenance/until-settled.js";
-import { describe, describeWhole, threadNotFound } from "../threads/describe.js";
-import type { Label } from "../threads/owners/label.js";
-import { scan, type Scan } from "../threads/scan.js";
-import { loadStaged, type Publishing, stageThread, threadExists } from "../threads/stage.js";
-import type { Thread } from "../threads/thread.js";
+import { untilSettled } from "../log/until-settled.js";
+import { describe, describeWhole, threadNotFound } from "../log/describe.js";
+import type { Label } from "../owners/label.js";
+import { scan, type Scan } from "../log/scan.js";
+import { loadStaged, type Publishing, stageThread, threadExists } from "../log/stage.js";
+import type { Thread } from "../log/thread.js";
 
 /**
  * A thread at one moment, exactly as stored, and tied to no id, prefix or server. Nothing in it is decoded, so it is as

@@ -3,7 +3,7 @@ import { isError, quote, RedisDeltaError } from "../errors.js";
 import type { Archive, PackedSegment } from "../format/archive.js";
 import { NO_BYTES } from "../format/bytes.js";
 import { problemOf } from "../maintenance/inspect/check.js";
-import type { Label } from "../threads/owners/label.js";
+import type { Label } from "../owners/label.js";
 import { checksumAfter, type ExportLine } from "./export-format.js";
 import { checkImage, type SoundImage } from "./image.js";
 import { badExport, exportLines, type NumberedLine } from "./import-lines.js";

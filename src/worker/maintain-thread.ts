@@ -1,7 +1,7 @@
 import { type ErrorCode, isError } from "../errors.js";
 import type { RedisDeltaSaver } from "../saver/redis-delta-saver.js";
-import { listAllRecordSets } from "../threads/read/list-record-sets.js";
-import type { Keyspace } from "../threads/keyspace.js";
+import { listAllRecordSets } from "../log/read/list-record-sets.js";
+import type { Keyspace } from "../log/keyspace.js";
 import type { ThreadJob } from "./jobs.js";
 import { isOffloaded, offloadIfIdle, type OffloadPolicy } from "./offloading.js";
 import type { Retention } from "./options.js";

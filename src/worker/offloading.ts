@@ -1,7 +1,7 @@
 import { isError } from "../errors.js";
 import type { ThreadSummary } from "../maintenance/inspect/summaries.js";
 import type { RedisDeltaSaver } from "../saver/redis-delta-saver.js";
-import { describe } from "../threads/describe.js";
+import { describe } from "../log/describe.js";
 import { type Collection, collectObjects } from "../transfer/offload/collect.js";
 import type { WorkerSettings } from "./options.js";
 

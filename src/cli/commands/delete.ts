@@ -1,5 +1,6 @@
 import { isError } from "../../errors.js";
-import { describe, threadNotFound } from "../../threads/describe.js";
+import { describe } from "../../log/describe.js";
+import { threadNotFound } from "../../log/refusals.js";
 import { eachThread, noThreadsOf, report, sumUp } from "../each-thread.js";
 import { plural } from "../format.js";
 import { progress } from "../progress.js";

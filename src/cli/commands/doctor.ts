@@ -1,7 +1,7 @@
 import { isError } from "../../errors.js";
 import type { Server } from "../../redis/driver.js";
 import { lastingError } from "../../redis/redis-errors.js";
-import type { Keyspace } from "../../threads/keyspace.js";
+import type { Keyspace } from "../../log/keyspace.js";
 import { checkWorker } from "../doctor/backlog.js";
 import { type Finding, finding } from "../doctor/finding.js";
 import { checkGrowth } from "../doctor/growth.js";

@@ -1,10 +1,11 @@
 import { applyPatch } from "../../delta/patch.js";
 import { isError, quote, RedisDeltaError } from "../../errors.js";
 import type { RecordSet } from "../../format/record-set.js";
-import type { CheckpointRecord } from "../../format/record-types.js";
-import { describe, threadNotFound } from "../../threads/describe.js";
-import { listAllRecordSets } from "../../threads/read/list-record-sets.js";
-import type { Thread } from "../../threads/thread.js";
+import type { CheckpointRecord } from "../../format/records.js";
+import { describe } from "../../log/describe.js";
+import { threadNotFound } from "../../log/refusals.js";
+import { listAllRecordSets } from "../../log/read/list-record-sets.js";
+import type { Thread } from "../../log/thread.js";
 import { drawTree } from "../draw-tree.js";
 import { name, plural, time } from "../format.js";
 import { outputClosed, print, printJson, tell } from "../output.js";

@@ -1,7 +1,7 @@
 import { createReadStream } from "node:fs";
 import { isError, messageOf, quote } from "../../errors.js";
-import { describe } from "../../threads/describe.js";
-import { threadExists } from "../../threads/stage.js";
+import { describe } from "../../log/describe.js";
+import { threadExists } from "../../log/stage.js";
 import { writeImage } from "../../transfer/image.js";
 import { type ExportedThread, readExport } from "../../transfer/import.js";
 import { report, sumUp, threadFailed } from "../each-thread.js";

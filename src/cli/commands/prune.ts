@@ -1,4 +1,4 @@
-import { threadNotFound } from "../../threads/describe.js";
+import { threadNotFound } from "../../log/refusals.js";
 import { eachThread, report, sumUp } from "../each-thread.js";
 import { bytes, plural } from "../format.js";
 import type { Session } from "../session.js";

@@ -1,4 +1,4 @@
-import { rebuildIndexes } from "../../threads/owners/rebuild.js";
+import { rebuildIndexes } from "../../owners/rebuild.js";
 import { plural } from "../format.js";
 import { print, printJson } from "../output.js";
 import { progress } from "../progress.js";

@@ -1,6 +1,7 @@
 import { quote, RedisDeltaError } from "../../errors.js";
-import { describe, threadNotFound } from "../../threads/describe.js";
-import type { Thread } from "../../threads/thread.js";
+import { describe } from "../../log/describe.js";
+import { threadNotFound } from "../../log/refusals.js";
+import type { Thread } from "../../log/thread.js";
 import { name } from "../format.js";
 import { print, printJson, tell } from "../output.js";
 import type { Session } from "../session.js";

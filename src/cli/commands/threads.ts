@@ -1,5 +1,5 @@
 import { summaries, type ThreadSummary } from "../../maintenance/inspect/summaries.js";
-import { threadIdPages } from "../../threads/lifecycle.js";
+import { threadIdPages } from "../../log/lifecycle.js";
 import { noThreads, noThreadsOf } from "../each-thread.js";
 import { errorJson } from "../failure.js";
 import { bytes, name, plural, span, time } from "../format.js";

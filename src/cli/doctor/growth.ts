@@ -1,6 +1,6 @@
 import { isError } from "../../errors.js";
 import { summaries, type ThreadSummary } from "../../maintenance/inspect/summaries.js";
-import { threadIdPages } from "../../threads/lifecycle.js";
+import { threadIdPages } from "../../log/lifecycle.js";
 import { explain } from "../failure.js";
 import { name, plural } from "../format.js";
 import type { Session } from "../session.js";

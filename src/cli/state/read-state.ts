@@ -2,8 +2,8 @@ import type { CheckpointTuple } from "@langchain/langgraph-checkpoint";
 import { isDiffChain } from "../../delta/write-log.js";
 import { deltaHistories, toTuple } from "../../checkpoint/tuples.js";
 import { isDeltaSnapshot } from "../../langgraph.js";
-import { readCheckpoint } from "../../threads/read/read-checkpoint.js";
-import type { Thread } from "../../threads/thread.js";
+import { readCheckpoint } from "../../log/read/read-checkpoint.js";
+import type { Thread } from "../../log/thread.js";
 import { plain } from "./plain.js";
 
 /** A declared channel's value is its reducer's work, and the command has no reducer. It has what that would be given. */

@@ -6,8 +6,8 @@ import type { Entry, Link } from "../../format/entry.js";
 import { cellsOf, type RecordSet } from "../../format/record-set.js";
 import { openSegment, parseMarker, type Segment } from "../../format/segment.js";
 import { groupBy } from "../../group-by.js";
-import { ValueReader } from "../../threads/read/values.js";
-import type { Scan } from "../../threads/scan.js";
+import { ValueReader } from "../../log/read/values.js";
+import type { Scan } from "../../log/scan.js";
 import { type Contents, contentsOf } from "../contents.js";
 
 export interface Findings {

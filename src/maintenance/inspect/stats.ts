@@ -2,13 +2,13 @@ import { newestFirst } from "../../format/address.js";
 import { archiveBytes, parseDirectory } from "../../format/archive.js";
 import { byteCount } from "../../format/bytes.js";
 import type { Entry } from "../../format/entry.js";
-import { type Cell, linksOf, WHOLE_LINK } from "../../format/record-types.js";
+import { type Cell, linksOf, WHOLE_LINK } from "../../format/records.js";
 import { groupBy } from "../../group-by.js";
-import { describeWhole, threadNotFound } from "../../threads/describe.js";
-import { scan, type Scan } from "../../threads/scan.js";
-import type { Thread } from "../../threads/thread.js";
+import { describeWhole, threadNotFound } from "../../log/describe.js";
+import { scan, type Scan } from "../../log/scan.js";
+import type { Thread } from "../../log/thread.js";
 import { type Contents, contentsOf } from "../contents.js";
-import { untilSettled } from "../until-settled.js";
+import { untilSettled } from "../../log/until-settled.js";
 import { channelsStoredWhole } from "./stored-whole.js";
 import { summaryOf, type ThreadSummary } from "./summaries.js";
 

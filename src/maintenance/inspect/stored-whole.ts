@@ -3,8 +3,8 @@ import { sizeOf } from "../../delta/node.js";
 import { isError } from "../../errors.js";
 import { newestFirst } from "../../format/address.js";
 import type { Entry } from "../../format/entry.js";
-import { WHOLE_LINK } from "../../format/record-types.js";
-import { ValueReader } from "../../threads/read/values.js";
+import { WHOLE_LINK } from "../../format/records.js";
+import { ValueReader } from "../../log/read/values.js";
 import type { Contents } from "../contents.js";
 
 /** A channel is named when this many of its last versions each took this many bytes, and saved less than half. */

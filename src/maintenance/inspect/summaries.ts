@@ -1,8 +1,8 @@
 import { isError, locate, type RedisDeltaError } from "../../errors.js";
 import type { Operation } from "../../redis/operation.js";
-import { describe, type Description } from "../../threads/describe.js";
-import type { Keyspace } from "../../threads/keyspace.js";
-import { threadIdPages } from "../../threads/lifecycle.js";
+import { describe, type Description } from "../../log/describe.js";
+import type { Keyspace } from "../../log/keyspace.js";
+import { threadIdPages } from "../../log/lifecycle.js";
 
 export interface ThreadSummary {
   threadId: string;

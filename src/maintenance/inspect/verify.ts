@@ -1,10 +1,11 @@
 import { isError } from "../../errors.js";
 import type { RecordSet } from "../../format/record-set.js";
-import { describe, threadNotFound } from "../../threads/describe.js";
-import { readCheckpoint } from "../../threads/read/read-checkpoint.js";
-import { scan } from "../../threads/scan.js";
-import type { Thread } from "../../threads/thread.js";
-import { untilSettled } from "../until-settled.js";
+import { describe } from "../../log/describe.js";
+import { threadNotFound } from "../../log/refusals.js";
+import { readCheckpoint } from "../../log/read/read-checkpoint.js";
+import { scan } from "../../log/scan.js";
+import type { Thread } from "../../log/thread.js";
+import { untilSettled } from "../../log/until-settled.js";
 import { check, problemOf } from "./check.js";
 
 export interface VerifyResult {

@@ -1,12 +1,9 @@
 import { TASKS } from "@langchain/langgraph-checkpoint";
-import { groupBy } from "../../group-by.js";
-import { Ancestry } from "../../format/ancestry.js";
-import { u32 } from "../../format/bytes.js";
-import { type Layout, LayoutDraft } from "../../format/layout.js";
-import { decodeRecord, encodeRecord } from "../../format/record-bytes.js";
-import type { CheckpointRecord, StoredRecord } from "../../format/record-types.js";
 import { addressName } from "../../format/address.js";
-import { encodeMember, parseMember, RecordSet } from "../../format/record-set.js";
+import { Ancestry } from "../../format/ancestry.js";
+import type { RecordSet } from "../../format/record-set.js";
+import type { CheckpointRecord, StoredRecord } from "../../format/records.js";
+import { groupBy } from "../../group-by.js";
 
 /** LangGraph's own channels for input and routing, which are emptied at every step and never replayed. */
 const isRouting = (channel: string): boolean => channel === "__start__" || /^(branch|join):/.test(channel);
@@ -30,25 +27,15 @@ function valueless({ versions, cells }: CheckpointRecord, known: Iterable<string
   return [...Object.keys(versions), ...known].filter((channel) => !valued.has(channel) && !isRouting(channel));
 }
 
-function recordsWithSends({ members }: RecordSet, layout: Layout): Buffer[] {
-  const hasSends = (record: StoredRecord): boolean =>
-    record.kind === "writes" && record.cells.some((cell) => cell.channel === TASKS);
-  return members
-    .flatMap((member) => member.records)
-    .filter((raw) => hasSends(decodeRecord(raw, layout)))
-    .map((raw) => raw.bytes);
+function hasSends(record: StoredRecord): boolean {
+  return record.kind === "writes" && record.cells.some((cell) => cell.channel === TASKS);
 }
 
 /**
- * For each dropped parent of a kept checkpoint, the record set that takes its place: hidden from reads and listings, and
+ * For each dropped parent of a kept checkpoint, the records that take its place: hidden from reads and listings, and
  * holding the seeds and writes that its children's channels are rebuilt from.
  */
-export function historyRecords(
-  all: readonly RecordSet[],
-  kept: ReadonlySet<RecordSet>,
-  layout: Layout,
-  seq: number,
-): RecordSet[] {
+export function historyRecords(all: readonly RecordSet[], kept: ReadonlySet<RecordSet>): StoredRecord[] {
   const byAddress = new Map(all.map((recordSet) => [addressName(recordSet), recordSet]));
   const find = (namespace: string, id: string | undefined): RecordSet | undefined =>
     id === undefined ? undefined : byAddress.get(addressName({ namespace, id }));
@@ -68,11 +55,9 @@ export function historyRecords(
     const dropped = new Set(had.filter((channel) => !channels.has(channel)));
     const ancestry = new Ancestry(channels, parent.id, (_, channel) => dropped.add(channel));
     while (ancestry.next !== undefined) ancestry.visit(find(parent.namespace, ancestry.next));
-    const { key } = parent.members[0];
-    const history = { kind: "history", dropped: [...dropped], cells: ancestry.cells() } as const;
-    const record = encodeRecord(key, history, new LayoutDraft(layout), (link) => link);
+    const { namespace, id } = parent;
     // A checkpoint from before version 4 is read with the `Send`s among its parent's writes.
-    const sends = children.some((child) => child.checkpoint!.v < 4) ? recordsWithSends(parent, layout) : [];
-    return new RecordSet([parseMember(encodeMember(key, [...sends, Buffer.concat([u32(seq), record])]))], layout);
+    const sends = children.some((child) => child.checkpoint!.v < 4) ? parent.records.filter(hasSends) : [];
+    return [...sends, { kind: "history", namespace, id, dropped: [...dropped], cells: ancestry.cells() } as const];
   });
 }

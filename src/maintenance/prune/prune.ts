@@ -1,13 +1,20 @@
-import { newestFirst } from "../../format/address.js";
-import { describeWhole } from "../../threads/describe.js";
-import { Committer, lowerFence, raiseFence } from "../../threads/rewrite.js";
-import { scan } from "../../threads/scan.js";
-import { type Thread, ThreadChanged } from "../../threads/thread.js";
-import { compact } from "../compact/compact.js";
-import { contentsOf } from "../contents.js";
-import { untilSettled } from "../until-settled.js";
-import { planPrune, select } from "./prune-plan.js";
-import type { Retention } from "./retention.js";
+import { addressName, newestFirst } from "../../format/address.js";
+import { blockBytes } from "../../format/directory.js";
+import type { Image } from "../../format/image.js";
+import { type RecordSet, recordSetsOf } from "../../format/record-set.js";
+import type { StoredRecord } from "../../format/records.js";
+import { versionText } from "../../format/version.js";
+import { LogBuilder } from "../../log/builder.js";
+import { Reader } from "../../log/reader.js";
+import { ThreadChanged } from "../../log/refusals.js";
+import { replace, replacing } from "../../log/replace.js";
+import { sync } from "../../log/sync.js";
+import type { Thread } from "../../log/thread.js";
+import { untilSettled } from "../../log/until-settled.js";
+import { allRecords, appendedSince } from "../appended.js";
+import { chainCopier, type Copier, valueCopier, whyUnreadable } from "../copier.js";
+import { historyRecords } from "./history-records.js";
+import { keptCheckpoints, type Retention } from "./retention.js";
 
 /** What a prune did, or with `dryRun` would do. Bytes are those of the stored data, without Redis's own overhead. */
 export interface PruneResult {
@@ -26,76 +33,109 @@ export interface PruneResult {
 export interface PruneRequest extends Retention {
   readonly dryRun: boolean;
   readonly signal?: AbortSignal | undefined;
-  /** Whether the thread notes what stayed, for the saver's own retention to know when it is next due. */
-  readonly notesRetained?: boolean;
 }
 
-/** A commit takes time for each member and range that it drops. Past this many, they are packed first, in short steps. */
-const [MAX_MEMBERS, MAX_RANGES] = [3000, 500];
+/** Pending writes with no checkpoint may be early for one that is on its way, until this many records follow them. */
+const EARLY_RECORDS = 500;
 
-/** `packFirst` resolves to whether it has packed the thread, which it does once. */
-async function pruneOnce(
-  thread: Thread,
-  request: PruneRequest,
-  packFirst: () => Promise<boolean>,
-): Promise<PruneResult> {
-  const { dryRun, signal } = request;
-  const described = await describeWhole(thread);
-  if (described?.state.object !== undefined && !dryRun) {
-    // An offloaded thread is brought back only if it has something to lose.
-    const planned = await pruneOnce(thread, { ...request, dryRun: true }, packFirst);
-    if (planned.removed === 0) return { ...planned, dryRun };
+/** What a prune learns in one attempt, and uses in the next. */
+interface Lessons {
+  /** The checkpoints that were written to or forked from meanwhile. */
+  readonly inUse: Set<string>;
+  /** Why values cannot be stored anew, if they cannot. */
+  unreadable?: string;
+}
+
+function select(
+  records: readonly StoredRecord[],
+  all: readonly RecordSet[],
+  retention: Retention,
+  inUse: ReadonlySet<string>,
+): Set<RecordSet> {
+  const kept = keptCheckpoints(all, retention);
+  const recent = new Set(records.slice(-EARLY_RECORDS).map(addressName));
+  for (const recordSet of all) {
+    const name = addressName(recordSet);
+    if (inUse.has(name) || (!recordSet.checkpoint && !recordSet.history && recent.has(name))) kept.add(recordSet);
   }
-  const state = dryRun || !described ? described?.state : await raiseFence(thread);
-  const bytesBefore = state?.bytes ?? 0;
+  return kept;
+}
+
+/** The records that stay, in the order stored. What stands in for their removed parents comes first. */
+function recordsToKeep(
+  records: readonly StoredRecord[],
+  all: readonly RecordSet[],
+  kept: ReadonlySet<RecordSet>,
+): StoredRecord[] {
+  const staying = new Set([...kept].flatMap((recordSet) => recordSet.records));
+  return [...historyRecords(all, kept), ...records.filter((record) => staying.has(record))];
+}
+
+/** The checkpoints among `removed` that some new records write to or go on from. */
+function usesOf(records: readonly StoredRecord[], removed: ReadonlySet<string>): string[] {
+  const parentOf = (record: StoredRecord): string[] =>
+    record.kind === "checkpoint" && record.parentId !== undefined
+      ? [addressName({ ...record, id: record.parentId })]
+      : [];
+  return records.flatMap((record) => [addressName(record), ...parentOf(record)]).filter((name) => removed.has(name));
+}
+
+async function pruneOnce(thread: Thread, request: PruneRequest, lessons: Lessons): Promise<PruneResult> {
+  const { dryRun, signal } = request;
+  signal?.throwIfAborted();
+  let reader = new Reader(thread, await sync(thread));
+  const terms = replacing(thread);
+  const bytesBefore = reader.view.storedBytes;
+  const records = await allRecords(reader);
+  const all = recordSetsOf(records);
+  const kept = select(records, all, request, lessons.inUse);
+  const removed = all.filter((recordSet) => recordSet.checkpoint && !kept.has(recordSet));
   const result: PruneResult = {
-    kept: 0,
-    removed: 0,
-    removedCheckpoints: [],
+    kept: [...kept].filter((recordSet) => recordSet.checkpoint).length,
+    removed: removed.length,
+    removedCheckpoints: removed.toSorted(newestFirst).map(({ namespace, id }) => ({ namespace, id })),
     bytesBefore,
     bytesAfter: bytesBefore,
     dryRun,
-    notes: [],
+    notes: lessons.unreadable
+      ? [`${lessons.unreadable}, so every delta that a kept value builds on was kept as it is.`]
+      : [],
   };
-  if (!state) return result;
+  if (removed.length === 0) return result;
 
-  const scanned = await scan(thread, state, { withSegments: true, signal });
-  const contents = await contentsOf(scanned, true);
-  const committer = new Committer(thread, scanned, contents.live, signal);
-  // Each round keeps more of what was there at the fence, so the rounds end.
-  for (const pins: Buffer[] = []; ;) {
-    const selection = select(scanned, contents, request, pins);
-    result.kept = [...selection.kept].filter((recordSet) => recordSet.checkpoint).length;
-    result.removed = selection.removed.length;
-    result.removedCheckpoints = selection.removed.toSorted(newestFirst).map(({ namespace, id }) => ({ namespace, id }));
-    const retained = request.notesRetained ? result.kept : undefined;
-    if (result.removed === 0) {
-      if (!dryRun) await lowerFence(thread, state, retained);
-      return result;
-    }
-    const { rewrite, dropped, notes } = await planPrune(scanned, contents, selection, pins, thread.keyspace.codec);
-    signal?.throwIfAborted();
-    const members = dropped.ranges.reduce((sum, range) => sum + range.members, 0);
-    const isLong = members > MAX_MEMBERS || dropped.ranges.length > MAX_RANGES;
-    if (isLong && !dryRun && (await packFirst()))
-      return { ...(await pruneOnce(thread, request, packFirst)), bytesBefore };
+  const builder = new LogBuilder({ life: reader.version.life });
+  const copy: Copier = lessons.unreadable ? chainCopier(builder) : valueCopier(builder);
+  const compacted = Math.max(0, result.kept - (reader.version.checkpoints - reader.directory.compacted));
+  const imageWith = async (added: readonly StoredRecord[]): Promise<Image> => {
     try {
-      if (!dryRun) await committer.prune(rewrite, { ...dropped, retained });
-      return { ...result, notes, bytesAfter: bytesBefore + rewrite.growth };
+      for (const record of added) {
+        signal?.throwIfAborted();
+        await copy(reader, record);
+      }
     } catch (error) {
-      if (!(error instanceof ThreadChanged) || error.pins.length === 0) throw error;
-      pins.push(...error.pins);
+      lessons.unreadable = whyUnreadable(error);
+      throw new ThreadChanged();
     }
-  }
+    const { directory, blocks } = await builder.finish();
+    const upkeep = { compacted, retained: directory.version.checkpoints, retainedBytes: blockBytes(directory) };
+    return { directory: { ...directory, ...upkeep }, blocks };
+  };
+  const removedNames = new Set(removed.map(addressName));
+  const catchUp = async (): Promise<{ image: Image; stamp: string }> => {
+    const since = await appendedSince(reader);
+    reader = since.reader;
+    const uses = usesOf(since.records, removedNames);
+    for (const name of uses) lessons.inUse.add(name);
+    if (uses.length > 0) throw new ThreadChanged();
+    return { image: await imageWith(since.records), stamp: versionText(reader.version) };
+  };
+  const image = await imageWith(recordsToKeep(records, all, kept));
+  if (!dryRun) await replace(thread, image, { ...terms, freesMemory: !thread.cache.shelved?.isOffloaded, catchUp });
+  return { ...result, bytesAfter: blockBytes(image.directory) };
 }
 
 /** Removes the checkpoints that `request` does not keep, and frees what only they depended on. All or nothing. */
 export function prune(thread: Thread, request: PruneRequest): Promise<PruneResult> {
-  let isPacked = false;
-  const packFirst = async (): Promise<boolean> => {
-    if (isPacked) return false;
-    await compact(thread, { signal: request.signal, segmentsOnly: true });
-    return (isPacked = true);
-  };
-  return untilSettled(() => pruneOnce(thread, request, packFirst));
+  const lessons: Lessons = { inUse: new Set() };
+  return untilSettled(() => pruneOnce(thread, request, lessons));
 }

@@ -1,6 +1,6 @@
 import { newestFirst } from "../../format/address.js";
 import type { RecordSet } from "../../format/record-set.js";
-import type { CheckpointRecord } from "../../format/record-types.js";
+import type { CheckpointRecord } from "../../format/records.js";
 import { groupBy } from "../../group-by.js";
 
 /** A checkpoint is kept if any rule keeps it. The newest of a namespace always is. */
@@ -28,6 +28,8 @@ function resumedFrom(recordSets: readonly RecordSet[], roots: readonly RecordSet
 
 const [INPUT, RESUMED] = ["__start__", "__interrupt__"];
 
+const greatest = (versions: (number | string)[]): unknown => versions.toSorted((a, b) => (a < b ? 1 : -1)).at(0);
+
 /**
  * What is the same in all the checkpoints of one run, and differs in the next. Metadata may be encrypted, but versions
  * never are: input gives `__start__` a version, which the first node then notes as seen, and a run that has no input
@@ -36,8 +38,8 @@ const [INPUT, RESUMED] = ["__start__", "__interrupt__"];
 function runOf({ versions, seen, cells }: CheckpointRecord): string {
   const taken = Object.entries(seen).flatMap(([node, own]) => (node === RESUMED ? [] : (own[INPUT] ?? [])));
   const isWaiting = cells.some((cell) => cell.channel === INPUT);
-  const input = isWaiting ? versions[INPUT] : taken.toSorted((a, b) => (a < b ? 1 : -1)).at(0);
-  return JSON.stringify([input, seen[RESUMED]]);
+  const input = isWaiting ? versions[INPUT] : greatest(taken);
+  return JSON.stringify([input, greatest(Object.values(seen[RESUMED] ?? {}))]);
 }
 
 /** The id of the root checkpoint with which the newest `turns` turns begin; "" when the thread has no more than that. */

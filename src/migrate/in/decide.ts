@@ -1,8 +1,8 @@
-import { describe } from "../../threads/describe.js";
-import { copiedUpTo, FINAL, readMigrationStatus, setMigrationStatus } from "../../threads/migration-status.js";
-import { wasErased } from "../../threads/owners/label.js";
-import type { Publishing } from "../../threads/stage.js";
-import type { Thread } from "../../threads/thread.js";
+import { describe } from "../../log/describe.js";
+import { copiedUpTo, FINAL, readMigrationStatus, setMigrationStatus } from "../../log/migration-status.js";
+import { wasErased } from "../../owners/label.js";
+import type { Publishing } from "../../log/stage.js";
+import type { Thread } from "../../log/thread.js";
 import { compare, conflict } from "../compare.js";
 import { newestOf } from "../history.js";
 import type { Reader, Side, Terms } from "../reader.js";

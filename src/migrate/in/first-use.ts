@@ -1,6 +1,6 @@
 import { LRUCache } from "lru-cache";
 import { locate } from "../../errors.js";
-import { FINAL, markNative, readMigrationStatus, setMigrationStatus } from "../../threads/migration-status.js";
+import { FINAL, markNative, readMigrationStatus, setMigrationStatus } from "../../log/migration-status.js";
 import type { AnySaver, Listed, Reader } from "../reader.js";
 import { migratorOf, type OwnSaver, readerOf } from "../sides.js";
 

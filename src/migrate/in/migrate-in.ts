@@ -1,8 +1,8 @@
 import type { Ids } from "../../checkpoint/ids.js";
 import { isError } from "../../errors.js";
-import { describe } from "../../threads/describe.js";
-import { type Publishing, stageThread } from "../../threads/stage.js";
-import type { Thread } from "../../threads/thread.js";
+import { describe } from "../../log/describe.js";
+import { type Publishing, stageThread } from "../../log/stage.js";
+import type { Thread } from "../../log/thread.js";
 import { readImage, writeImage } from "../../transfer/image.js";
 import { Gaps } from "../gaps.js";
 import type { Terms } from "../reader.js";

@@ -2,13 +2,14 @@ import type { CheckpointTuple, SerializerProtocol } from "@langchain/langgraph-c
 import type { Ids } from "../../checkpoint/ids.js";
 import { toTuple } from "../../checkpoint/tuples.js";
 import type { Address } from "../../format/address.js";
-import { describe } from "../../threads/describe.js";
-import type { Keyspace } from "../../threads/keyspace.js";
-import { threadIds } from "../../threads/lifecycle.js";
-import { listAllRecordSets } from "../../threads/read/list-record-sets.js";
-import { readCheckpoint } from "../../threads/read/read-checkpoint.js";
-import type { Thread } from "../../threads/thread.js";
-import type { OnWritten, WriteQueue } from "../../threads/write/write-queue.js";
+import { describe } from "../../log/describe.js";
+import type { Keyspace } from "../../log/keyspace.js";
+import { threadIds } from "../../log/lifecycle.js";
+import { recordSets } from "../../log/history.js";
+import { read } from "../../log/reader.js";
+import type { Thread } from "../../log/thread.js";
+import type { OnWritten } from "../../log/growth.js";
+import type { WriteQueue } from "../../log/write-queue.js";
 import type { AnySaver, Listed } from "../reader.js";
 import type { OwnSaver, Source } from "../sides.js";
 import type { MigrateInTerms } from "./decide.js";
@@ -64,19 +65,21 @@ export class Migrator implements OwnSaver {
   }
 
   async list(threadId: string): Promise<Listed[]> {
-    const listed: Listed[] = [];
-    for await (const { namespace, id, checkpoint } of listAllRecordSets(this.thread(threadId))) {
-      if (checkpoint) listed.push({ namespace, id, parentId: checkpoint.parentId });
-    }
-    return listed;
+    return read(this.thread(threadId), async (reader) => {
+      const listed: Listed[] = [];
+      for await (const { namespace, id, checkpoint } of recordSets(reader, {})) {
+        if (checkpoint) listed.push({ namespace, id, parentId: checkpoint.parentId });
+      }
+      return listed;
+    });
   }
 
   async tuple(threadId: string, { namespace, id }: Address): Promise<CheckpointTuple | undefined> {
     const thread = this.keyspace.thread(threadId, this.keyspace.operation("migrate", threadId));
-    thread.renews = false;
-    const loaded = await readCheckpoint(thread, namespace, id);
+    thread.renews = thread.bringsBack = false;
+    const tuple = await read(thread, async (reader) => toTuple(reader, threadId, await reader.find(namespace, id)));
     this.keyspace.remember(thread);
-    return loaded && toTuple(thread, threadId, loaded);
+    return tuple;
   }
 
   /** Resolves to how many checkpoints were written, or to nothing when the thread is to stay as it is. */
@@ -87,8 +90,8 @@ export class Migrator implements OwnSaver {
       const written = await migrateIn(thread, this, this.ids, source, terms);
       if (written === undefined) return undefined;
       this.keyspace.forget(threadId);
-      const state = this.onWritten && (await describe(thread))?.state;
-      if (state) this.onWritten!(threadId, state, state.fresh);
+      const facts = this.onWritten && (await describe(thread));
+      if (facts) this.onWritten!(threadId, { ...facts, retained: 0, retainedBytes: 0 }, facts.uncompacted);
       return written;
     });
   }

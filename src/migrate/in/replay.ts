@@ -1,12 +1,12 @@
 import type { CheckpointMetadata, CheckpointTuple } from "@langchain/langgraph-checkpoint";
 import { ChangeCapture } from "../../checkpoint/changes.js";
 import type { Ids } from "../../checkpoint/ids.js";
-import { describe } from "../../threads/describe.js";
-import type { Keyspace } from "../../threads/keyspace.js";
-import { stagingLost } from "../../threads/stage.js";
-import type { Thread } from "../../threads/thread.js";
-import type { Change } from "../../threads/write/change.js";
-import { WriteQueue } from "../../threads/write/write-queue.js";
+import { describe } from "../../log/describe.js";
+import type { Keyspace } from "../../log/keyspace.js";
+import { stagingLost } from "../../log/stage.js";
+import type { Thread } from "../../log/thread.js";
+import type { Change } from "../../log/change.js";
+import { WriteQueue } from "../../log/write-queue.js";
 import { oldestFirst } from "../history.js";
 import { assertKept, type RoundTrip } from "../losses.js";
 import { configAt, type Listed, readListed, type Side, type Terms } from "../reader.js";

@@ -1,10 +1,10 @@
 import { objectName, originOf, parseObjectName } from "../../format/object-name.js";
 import type { Operation } from "../../redis/operation.js";
-import { describe } from "../../threads/describe.js";
-import type { Keyspace } from "../../threads/keyspace.js";
+import { describe } from "../../log/describe.js";
+import type { Keyspace } from "../../log/keyspace.js";
 import { labelOf } from "../../format/object.js";
-import { releaseObject, type Verdict } from "../../threads/stub.js";
-import type { Thread } from "../../threads/thread.js";
+import { releaseObject, type Verdict } from "../../log/stub.js";
+import type { Thread } from "../../log/thread.js";
 import { isError } from "../../errors.js";
 import { type Tier, tierOf } from "./tier.js";
 

@@ -1,10 +1,10 @@
 import { quote, RedisDeltaError } from "../../errors.js";
 import { check } from "../../maintenance/inspect/check.js";
-import { threadNotFound } from "../../threads/describe.js";
+import { threadNotFound } from "../../log/refusals.js";
 import { encodeObject } from "../../format/object.js";
-import { beginOffload, commitOffload, type Departure, releaseObject } from "../../threads/stub.js";
-import { scan } from "../../threads/scan.js";
-import { type Thread, ThreadChanged } from "../../threads/thread.js";
+import { beginOffload, commitOffload, type Departure, releaseObject } from "../../log/stub.js";
+import { scan } from "../../log/scan.js";
+import { type Thread, ThreadChanged } from "../../log/thread.js";
 import { nameOf, type Tier, tierOf } from "./tier.js";
 
 export interface OffloadResult {

@@ -1,0 +1,101 @@
+// block = method (1), the sizes of its snapshot, content and history (4 each), where its front ends (4), all three compressed
+//
+// They are one compressed stream, so the content costs next to nothing where it repeats the snapshot. The stream is flushed
+// after its front, which is the snapshot or else the content. A cold read inflates no more than that.
+import { finished } from "node:stream/promises";
+import { promisify } from "node:util";
+import zlib, { constants } from "node:zlib";
+import { damaged } from "../errors.js";
+import { byteCount } from "./bytes.js";
+
+export interface Sections {
+  /** Stand-ins for some of the block's deltas. */
+  readonly snapshot: Buffer;
+  readonly content: Buffer;
+  readonly history: Buffer;
+}
+
+/** Writers deflate. Compaction uses Brotli, whose best takes ten times as long as its usual and saves a tenth. */
+export type Effort = "quick" | "usual" | "best";
+
+const [DEFLATE, BROTLI] = [0, 1];
+const HEAD_BYTES = 17;
+/** A flush costs some bytes, which a block this small would not repay. */
+const SMALL_BYTES = 8 * 1024;
+/** Above this size deflate goes for speed. */
+const LARGE_BYTES = 1024 * 1024;
+/** Deflate cannot expand more. A block that claims to is refused before it takes the memory. */
+const MAX_RATIO = 1032;
+
+function compressor(effort: Effort, size: number): zlib.DeflateRaw | zlib.BrotliCompress {
+  const chunkSize = Math.min(1024 + size, LARGE_BYTES);
+  if (effort === "quick") {
+    return zlib.createDeflateRaw({ chunkSize, flush: constants.Z_SYNC_FLUSH, level: size > LARGE_BYTES ? 1 : 6 });
+  }
+  const params = {
+    [constants.BROTLI_PARAM_QUALITY]: effort === "best" ? 10 : 5,
+    [constants.BROTLI_PARAM_SIZE_HINT]: size,
+  };
+  return zlib.createBrotliCompress({ chunkSize, flush: constants.BROTLI_OPERATION_FLUSH, params });
+}
+
+/** The work is done on the thread pool. */
+export async function encodeBlock({ snapshot, content, history }: Sections, effort: Effort): Promise<Buffer> {
+  const sections = [snapshot, content, history];
+  const size = byteCount(sections);
+  const head = Buffer.alloc(HEAD_BYTES);
+  head[0] = effort === "quick" ? DEFLATE : BROTLI;
+  sections.forEach((section, i) => head.writeUInt32BE(section.length, 1 + 4 * i));
+  const chunks: Buffer[] = [];
+  const stream = compressor(effort, size).on("data", (chunk: Buffer) => chunks.push(chunk));
+  const front = snapshot.length > 0 ? 1 : size > SMALL_BYTES && content.length > 0 ? 2 : 0;
+  if (front > 0) {
+    await promisify<Buffer>(stream.write.bind(stream))(sections[front - 1]);
+    head.writeUInt32BE(byteCount(chunks) + stream.readableLength, 13);
+  }
+  await finished(stream.end(Buffer.concat(sections.slice(front))));
+  const bytes = Buffer.concat([head, ...chunks]);
+  return effort !== "quick" && size > MAX_RATIO * bytes.length
+    ? encodeBlock({ snapshot, content, history }, "quick")
+    : bytes;
+}
+
+function inflate(block: Buffer, size: number, end: number): Buffer {
+  if (size > MAX_RATIO * block.length) throw damaged("a block states a size that it cannot have");
+  const compressed = block.subarray(HEAD_BYTES, end);
+  const limits = { maxOutputLength: size + 1, chunkSize: size + 64 };
+  let raw: Buffer;
+  try {
+    raw =
+      block[0] === DEFLATE
+        ? zlib.inflateRawSync(compressed, { ...limits, finishFlush: constants.Z_SYNC_FLUSH })
+        : zlib.brotliDecompressSync(compressed, { ...limits, finishFlush: constants.BROTLI_OPERATION_FLUSH });
+  } catch (error) {
+    throw damaged("a block cannot be inflated", error);
+  }
+  if (raw.length !== size) throw damaged("a block does not inflate to its stated size");
+  return raw;
+}
+
+function sizesOf(block: Buffer): [snapshot: number, content: number, history: number, frontEnd: number] {
+  if (block.length < HEAD_BYTES) throw damaged("a block is cut short");
+  return [block.readUInt32BE(1), block.readUInt32BE(5), block.readUInt32BE(9), block.readUInt32BE(13)];
+}
+
+export function openBlock(block: Buffer): Sections {
+  const [snapshot, content, history] = sizesOf(block);
+  const raw = inflate(block, snapshot + content + history, block.length);
+  const historyAt = snapshot + content;
+  return {
+    snapshot: raw.subarray(0, snapshot),
+    content: raw.subarray(snapshot, historyAt),
+    history: raw.subarray(historyAt),
+  };
+}
+
+/** One section, inflating as little else as the block allows. */
+export function openSection(block: Buffer, section: keyof Sections): Buffer {
+  const [snapshot, content, , frontEnd] = sizesOf(block);
+  const isFront = frontEnd > 0 && section === (snapshot > 0 ? "snapshot" : "content");
+  return isFront ? inflate(block, snapshot || content, HEAD_BYTES + frontEnd) : openBlock(block)[section];
+}

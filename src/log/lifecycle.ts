@@ -1,0 +1,93 @@
+import { isError } from "../errors.js";
+import { threadIdOf } from "../format/keys.js";
+import { FORMAT } from "../format/version.js";
+import type { Operation } from "../redis/operation.js";
+import { describeRaw, factsOf } from "./describe.js";
+import { statusOf, threadOffloaded } from "./refusals.js";
+import { unshelve } from "./replace.js";
+import { sync } from "./sync.js";
+import type { Facts, Shared, Thread } from "./thread.js";
+import { untilSettled } from "./until-settled.js";
+
+const IDS_AT_ONCE = 256;
+/** As many as a thread of format 1 or 2 can have. */
+const ALL_LEGACY_STREAMS = 250;
+
+/** The id of each thread that has any key left, once, in no order, a few at a time. */
+export async function* threadIdPages(keyspace: Shared, operation: Operation): AsyncGenerator<string[]> {
+  const { prefix } = keyspace.settings;
+  const seen = new Set<string>();
+  for await (const keys of keyspace.connection.scan(operation, `${prefix}:{`)) {
+    const ids: string[] = [];
+    for (const key of keys) {
+      const id = threadIdOf(prefix, key);
+      if (id === undefined || seen.has(id)) continue;
+      seen.add(id);
+      ids.push(id);
+    }
+    while (ids.length > 0) yield ids.splice(0, IDS_AT_ONCE);
+  }
+}
+
+export async function* threadIds(keyspace: Shared, operation: Operation): AsyncGenerator<string> {
+  for await (const ids of threadIdPages(keyspace, operation)) yield* ids;
+}
+
+export interface Deletion {
+  readonly lockToken?: string | undefined;
+  /** Makes it an erasure: writes to the thread are refused for this many ms. */
+  readonly markMs?: number | undefined;
+  /** Leaves a thread alone, if it can be read, unless this says yes. */
+  readonly applies?: ((facts: Facts) => boolean) | undefined;
+}
+
+export interface Deleted {
+  readonly outcome: "deleted" | "absent" | "kept";
+  /** What the thread was, if that could be read. */
+  readonly facts: Facts | undefined;
+}
+
+function unlessUnreadable(error: unknown): undefined {
+  if (isError(error, "THREAD_TORN", "DATA_DAMAGED")) return undefined;
+  throw error;
+}
+
+/** Needs nothing of the thread to be readable. Its objects go first, so that a deletion which fails can be repeated. */
+export async function deleteThread(
+  thread: Thread,
+  { lockToken = "", markMs, applies }: Deletion = {},
+): Promise<Deleted> {
+  const { keys, keyspace } = thread;
+  for (;;) {
+    const raw = await describeRaw(thread).catch(unlessUnreadable);
+    const meta = raw?.meta ?? {};
+    const facts = raw && !meta.erased ? await factsOf(thread, meta).catch(unlessUnreadable) : undefined;
+    if (facts && applies && !applies(facts)) return { outcome: "kept", facts };
+    if (keyspace.coldTier) await keyspace.coldTier.removeAll(thread, meta);
+    else if (facts?.object !== undefined) throw threadOffloaded();
+    const moreKeys = [keys.stage, ...(facts && meta.format === String(FORMAT) ? [] : keys.legacy(ALL_LEGACY_STREAMS))];
+    const args = [raw?.stamp ?? "", meta.owner ?? "", markMs ?? "", lockToken];
+    const reply = await thread.send("delete-thread", args, { moreKeys, replicate: true });
+    if (statusOf(reply) === "stale") continue;
+    thread.cache.forget();
+    return { outcome: facts || reply[1] === 1 ? "deleted" : "absent", facts };
+  }
+}
+
+/** Converts a thread of an older format, for a change that only today's takes. Says whether the thread exists. */
+export function convert(thread: Thread): Promise<boolean> {
+  return untilSettled(async () => {
+    const { exists } = await sync(thread);
+    await unshelve(thread);
+    return exists;
+  });
+}
+
+/** `ms` is the thread's own TTL, 0 for none, or `undefined` to follow the default. Says whether it exists. */
+export async function setTtl(thread: Thread, ms: number | undefined): Promise<boolean> {
+  do {
+    const reply = await thread.send("set-ttl", [ms ?? "", thread.keyspace.settings.ttlMs], { replicate: true });
+    if (statusOf(reply) === "ok") return true;
+  } while (await convert(thread));
+  return false;
+}
