@@ -15,6 +15,7 @@ export type ErrorCode =
   | "THREAD_EXISTS"
   | "THREAD_NOT_FOUND"
   | "THREAD_BUSY"
+  | "THREAD_CONFLICT"
   | "THREAD_ERASED"
   | "WRONG_OWNER"
   | "THREAD_OFFLOADED"

@@ -3,7 +3,6 @@
 // They are one compressed stream, so the content costs next to nothing where it repeats the snapshot. The stream is flushed
 // after its front, which is the snapshot or else the content. A cold read inflates no more than that.
 import { finished } from "node:stream/promises";
-import { promisify } from "node:util";
 import zlib, { constants } from "node:zlib";
 import { damaged } from "../errors.js";
 import { byteCount } from "./bytes.js";
@@ -50,7 +49,7 @@ export async function encodeBlock({ snapshot, content, history }: Sections, effo
   const stream = compressor(effort, size).on("data", (chunk: Buffer) => chunks.push(chunk));
   const front = snapshot.length > 0 ? 1 : size > SMALL_BYTES && content.length > 0 ? 2 : 0;
   if (front > 0) {
-    await promisify<Buffer>(stream.write.bind(stream))(sections[front - 1]);
+    await new Promise((resolve) => stream.write(sections[front - 1], resolve));
     head.writeUInt32BE(byteCount(chunks) + stream.readableLength, 13);
   }
   await finished(stream.end(Buffer.concat(sections.slice(front))));

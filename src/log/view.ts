@@ -94,7 +94,7 @@ export class View {
   adopt(directory: Directory, sealed: string, blocks: readonly Block[]): void {
     blocks.forEach((block, i) => {
       block.row = directory.rows[i];
-      if (!block.isUsed && i < blocks.length - 2) block.opened = undefined;
+      if (!block.isUsed && block.bytes && i < blocks.length - 2) block.opened = undefined;
       block.isUsed = false;
     });
     this.directory = directory;
