@@ -98,3 +98,9 @@ export function openSection(block: Buffer, section: keyof Sections): Buffer {
   const isFront = frontEnd > 0 && section === (snapshot > 0 ? "snapshot" : "content");
   return isFront ? inflate(block, snapshot || content, HEAD_BYTES + frontEnd) : openBlock(block)[section];
 }
+
+/** How many of a block's bytes are its snapshot. */
+export function snapshotBytesOf(block: Buffer): number {
+  const [snapshot, , , frontEnd] = sizesOf(block);
+  return snapshot > 0 ? frontEnd : 0;
+}

@@ -2,7 +2,7 @@ import { isSealed, openPiece } from "../codec/codec.js";
 import { unpackAll, type Wire } from "../codec/wire.js";
 import type { Node } from "../delta/node.js";
 import { applyPatch } from "../delta/patch.js";
-import { damaged } from "../errors.js";
+import { damaged, isError } from "../errors.js";
 import { type Directory, mayHold } from "../format/directory.js";
 import { contentOf, deltaFromWire, type LogEvent, type StoredDelta } from "../format/event.js";
 import { RecordSet } from "../format/record-set.js";
@@ -69,7 +69,22 @@ export class Reader {
       if (!block.bytes && (room -= block.row.size) >= 0) wanted.add(block);
     }
     this.readAhead = 2 * this.readAhead + 1;
-    return this.fetch([...wanted]);
+    return this.fetchWith(blocks, [...wanted]);
+  }
+
+  /** Fetches the block at `position`, for a walk that is likely to go on to the blocks after. */
+  fetchOnward(position: number): Promise<void> {
+    let room = MAX_REQUEST_BYTES;
+    const next = this.blocks.slice(position, position + 64).filter(({ row }, i) => (room -= row.size) >= 0 || i === 0);
+    return this.fetchWith([this.blocks[position]], next);
+  }
+
+  /** Fetches the `likely` blocks, which include the `needed` ones. Damage in the others is none of this read's concern. */
+  fetchWith(needed: readonly Block[], likely: readonly Block[]): Promise<void> {
+    return this.fetch(likely).catch((error: unknown) => {
+      if (!isError(error, "DATA_DAMAGED")) throw error;
+      return this.fetch(needed);
+    });
   }
 
   /** All that is stored about one checkpoint. */
@@ -90,10 +105,7 @@ export class Reader {
   /** Every record from the block at `first` on, in the order stored, a block or an event at a time. */
   async *records(first = 0): AsyncGenerator<readonly StoredRecord[]> {
     for (let i = first; i < this.blocks.length; i++) {
-      if (!this.blocks[i].hasRecords) {
-        let room = MAX_REQUEST_BYTES;
-        await this.fetch(this.blocks.slice(i, i + 64).filter((block, n) => (room -= block.row.size) >= 0 || n === 0));
-      }
+      if (!this.blocks[i].hasRecords) await this.fetchOnward(i);
       yield this.blocks[i].records();
     }
     for (const event of this.tail) yield event.records;
@@ -190,7 +202,10 @@ export async function read<Result>(
     try {
       // What did not fit in the first reply.
       if (wantsHead && reader.view.values.isEmpty && reader.blocks.some(({ row, bytes }) => row.hot && !bytes)) {
-        await reader.fetch(reader.blocks.filter(({ row }) => row.hot));
+        await reader.fetchWith(
+          [],
+          reader.blocks.filter(({ row }) => row.hot),
+        );
       }
       return await work(reader);
     } catch (error) {

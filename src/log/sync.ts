@@ -2,7 +2,6 @@ import { crc32 } from "node:zlib";
 import { damaged, isError } from "../errors.js";
 import { pageNames, parseDirectory, parseSealed, sealedText } from "../format/directory.js";
 import { parseEvent } from "../format/event.js";
-import { checkBlock } from "../format/image.js";
 import { isSameEdition, parseVersion } from "../format/version.js";
 import type { Block } from "./block.js";
 import { factsOf, LEGACY_STREAMS, metaOf, numberIn } from "./describe.js";
@@ -23,7 +22,9 @@ function attachPages(blocks: readonly Block[], pairs: readonly Buffer[]): void {
   for (const block of blocks) {
     const names = block.bytes ? [] : pageNames(block.row);
     if (!pages.has(names[0])) continue;
-    block.bytes = checkBlock({ row: block.row, bytes: Buffer.concat(names.map((name) => pages.get(name)!)) });
+    const bytes = Buffer.concat(names.map((name) => pages.get(name)!));
+    // A damaged block is reported by the read that needs it.
+    if (crc32(bytes) === block.row.checksum) block.bytes = bytes;
   }
 }
 

@@ -3,6 +3,7 @@ import type { CheckpointTuple } from "@langchain/langgraph-checkpoint";
 import { deltaHistories } from "../checkpoint/tuples.js";
 import { quote, RedisDeltaError } from "../errors.js";
 import { addressName } from "../format/address.js";
+import { read } from "../log/reader.js";
 import { groupBy } from "../group-by.js";
 import type { DeltaChannelHistory } from "../langgraph.js";
 import { namesOf, newestOf, oldestFirst, parentName, parentsMissing } from "./history.js";
@@ -133,7 +134,10 @@ export class Gaps {
   private async history(child: Listed, channels: string[]): Promise<Histories> {
     const { threadId, source } = this;
     const own = migratorOf(source.saver);
-    if (own) return deltaHistories(own.thread(threadId), { namespace: child.namespace, id: child.id, channels });
+    if (own)
+      return read(own.thread(threadId), (reader) =>
+        deltaHistories(reader, { namespace: child.namespace, id: child.id, channels }),
+      );
     const byName = new Map(source.listed.map((at) => [addressName(at), at]));
     const open = new Map<string, DeltaChannelHistory>(channels.map((channel) => [channel, { writes: [] }]));
     const histories = Object.fromEntries(open);

@@ -1,7 +1,7 @@
 import { type ErrorCode, isError } from "../errors.js";
 import type { RedisDeltaSaver } from "../saver/redis-delta-saver.js";
-import { listAllRecordSets } from "../log/read/list-record-sets.js";
-import type { Keyspace } from "../log/keyspace.js";
+import { recordSets } from "../log/history.js";
+import { read, type Reader } from "../log/reader.js";
 import type { ThreadJob } from "./jobs.js";
 import { isOffloaded, offloadIfIdle, type OffloadPolicy } from "./offloading.js";
 import type { Retention } from "./options.js";
@@ -37,12 +37,11 @@ interface Tools {
 }
 
 /** When `olderThan` next takes a checkpoint from a thread that was pruned at `prunedAt`, if nothing is written to it. */
-async function nextExpiry(keyspace: Keyspace, threadId: string, policy: Retention, prunedAt: number): Promise<number> {
+async function nextExpiry(reader: Reader, policy: Retention, prunedAt: number): Promise<number> {
   if (policy.olderThanMs === undefined) return Infinity;
-  const thread = keyspace.coldThread(threadId, keyspace.operation("list", threadId, { paged: true }));
   const ranks = new Map<string, number>();
   let soonest = Infinity;
-  for await (const { namespace, checkpoint } of listAllRecordSets(thread)) {
+  for await (const { namespace, checkpoint } of recordSets(reader, {})) {
     if (!checkpoint) continue;
     const rank = (ranks.get(namespace) ?? 0) + 1;
     ranks.set(namespace, rank);
@@ -67,7 +66,10 @@ async function pruneAndCompact(
   const pruned = retention && (await saver.prune(threadId, { keepLast, keepTurns, olderThan, signal }));
   const compacted = await saver.compact(threadId, { signal });
   if (seen !== undefined && pruned && pruned.kept > retention.leastKept) {
-    await settled.note(threadId, seen, (await nextExpiry(saver.keyspace, threadId, retention, now)) - Date.now());
+    const expiry = await saver.maintain("list", threadId, (thread) =>
+      read(thread, (reader) => nextExpiry(reader, retention, now)),
+    );
+    await settled.note(threadId, seen, expiry - Date.now());
   }
   return {
     compacted: compacted.checkpoints,

@@ -1,11 +1,10 @@
-import { applyPatch } from "../../delta/patch.js";
+import { metadataOf } from "../../checkpoint/tuples.js";
 import { isError, quote, RedisDeltaError } from "../../errors.js";
 import type { RecordSet } from "../../format/record-set.js";
 import type { CheckpointRecord } from "../../format/records.js";
-import { describe } from "../../log/describe.js";
+import { recordSets } from "../../log/history.js";
+import { read, type Reader } from "../../log/reader.js";
 import { threadNotFound } from "../../log/refusals.js";
-import { listAllRecordSets } from "../../log/read/list-record-sets.js";
-import type { Thread } from "../../log/thread.js";
 import { drawTree } from "../draw-tree.js";
 import { name, plural, time } from "../format.js";
 import { outputClosed, print, printJson, tell } from "../output.js";
@@ -37,12 +36,9 @@ const [TRIGGER, PULL, PUSH] = ["branch:to:", "~__pregel_pull, ", "~__pregel_push
 const after = (start: string, texts: string[]): string[] =>
   texts.filter((text) => text.startsWith(start)).map((text) => text.slice(start.length).split("\u0001")[0]);
 
-async function metadataOf(
-  { keyspace: { codec } }: Thread,
-  record: CheckpointRecord,
-): Promise<Pick<Row, "step" | "source">> {
+async function stepOf(reader: Reader, record: CheckpointRecord): Promise<Pick<Row, "step" | "source">> {
   try {
-    const [metadata] = await codec.restore([applyPatch(await codec.open(record.metadata), [])]);
+    const metadata = await metadataOf(reader, record);
     const { step, source } = { ...(metadata as object) } as Record<string, unknown>;
     return { step: typeof step === "number" ? step : null, source: typeof source === "string" ? source : null };
   } catch (error) {
@@ -64,11 +60,11 @@ function nextOf({ checkpoint, records }: RecordSet): string[] {
 }
 
 /** Newest first. It reads records alone, and no value. A subgraph's checkpoints are newer than the one that called it. */
-async function rowsOf(thread: Thread, { namespace, limit }: Flags): Promise<Row[]> {
-  if (!(await describe(thread))) throw threadNotFound();
+async function rowsOf(reader: Reader, { namespace, limit }: Flags): Promise<Row[]> {
+  if (!reader.view.exists) throw threadNotFound();
   const rows: Row[] = [];
   const calls = new Map<string | undefined, Map<string, number>>();
-  for await (const recordSet of listAllRecordSets(thread, undefined, limit ?? Infinity)) {
+  for await (const recordSet of recordSets(reader, {})) {
     const { id, checkpoint, writes } = recordSet;
     if (!checkpoint) continue;
     if (recordSet.namespace !== namespace) {
@@ -80,7 +76,7 @@ async function rowsOf(thread: Thread, { namespace, limit }: Flags): Promise<Row[
       id,
       parentId: checkpoint.parentId ?? null,
       time: new Date(checkpoint.time),
-      ...(await metadataOf(thread, checkpoint)),
+      ...(await stepOf(reader, checkpoint)),
       next: nextOf(recordSet),
       interrupted: writes.some((write) => write.channel === "__interrupt__"),
       failed: writes.some((write) => write.channel === "__error__"),
@@ -108,7 +104,9 @@ function linesOf(row: Row, isLatest: boolean): string[] {
 }
 
 export async function run(session: Session, [threadId]: [string], flags: Flags): Promise<void> {
-  const rows = (await session.inThread("history", threadId, (thread) => rowsOf(thread, flags))).toReversed();
+  const rows = (
+    await session.inThread("history", threadId, (thread) => read(thread, (reader) => rowsOf(reader, flags)))
+  ).toReversed();
   if (!session.json) await print(drawTree(rows, (row) => linesOf(row, row === rows.at(-1))));
   else for (const row of rows) if (!outputClosed()) await printJson(row);
   if (rows.every((row) => row.source === null))

@@ -32,10 +32,8 @@ export async function run({ saver, json }: Session, [threadId]: [string]): Promi
     `Last write   ${time(stats.updatedAt)}`,
     `TTL          ${stats.ttlMs === null ? "none" : span(stats.ttlMs)}`,
     `Size         ${bytes(stats.bytes)}${stats.offloaded ? ", offloaded" : ""}`,
-    `  records    ${bytes(stats.recordBytes)}`,
-    `  streams    ${bytes(stats.streamBytes)}`,
-    `  segments   ${bytes(stats.segmentBytes)}${stats.segments > 0 ? ` in ${stats.segments}` : ""}`,
-    `  snapshot   ${bytes(stats.snapshotBytes)}`,
+    `  tail       ${bytes(stats.recordBytes + stats.streamBytes)}`,
+    `  blocks     ${bytes(stats.segmentBytes + stats.snapshotBytes)}${stats.segments > 0 ? ` in ${stats.segments}` : ""}`,
     "",
     ...channelTable(stats.channels),
   ]);

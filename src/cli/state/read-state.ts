@@ -2,7 +2,8 @@ import type { CheckpointTuple } from "@langchain/langgraph-checkpoint";
 import { isDiffChain } from "../../delta/write-log.js";
 import { deltaHistories, toTuple } from "../../checkpoint/tuples.js";
 import { isDeltaSnapshot } from "../../langgraph.js";
-import { readCheckpoint } from "../../log/read/read-checkpoint.js";
+import { recordSetAt } from "../../log/history.js";
+import { read, type Reader } from "../../log/reader.js";
 import type { Thread } from "../../log/thread.js";
 import { plain } from "./plain.js";
 
@@ -31,19 +32,28 @@ function viewOf(value: unknown): ChannelView {
 }
 
 /** A checkpoint, the latest when no `id` is given, with those of its channels that are `wanted`. */
-export async function readState(
+export function readState(
   thread: Thread,
   namespace: string,
   id: string | undefined,
   wanted: (channel: string) => boolean,
 ): Promise<State | undefined> {
-  const loaded = await readCheckpoint(thread, namespace, id);
-  if (!loaded) return undefined;
-  const tuple = await toTuple(thread, thread.id, loaded);
+  return read(thread, (reader) => stateIn(reader, namespace, id, wanted));
+}
+
+async function stateIn(
+  reader: Reader,
+  namespace: string,
+  id: string | undefined,
+  wanted: (channel: string) => boolean,
+): Promise<State | undefined> {
+  const recordSet = await recordSetAt(reader, namespace, id);
+  const tuple = await toTuple(reader, reader.thread.id, recordSet);
+  if (!tuple) return undefined;
   const values = Object.entries(tuple.checkpoint.channel_values).filter(([channel]) => wanted(channel));
   const channels = new Map(values.map(([channel, value]) => [channel, viewOf(value)]));
-  const request = { namespace, id: loaded.recordSet.id, channels: loaded.checkpoint.replayed.filter(wanted) };
-  for (const [channel, { seed, writes }] of Object.entries(await deltaHistories(thread, request))) {
+  const request = { namespace, id: tuple.checkpoint.id, channels: recordSet!.checkpoint!.replayed.filter(wanted) };
+  for (const [channel, { seed, writes }] of Object.entries(await deltaHistories(reader, request))) {
     const start = seed === undefined ? replay("DeltaChannel", seed, []) : viewOf(seed);
     const since = writes.map(([, , value]) => plain(value));
     if (start.kind === "value") channels.set(channel, { kind: "DeltaChannel", base: start.value, writes: since });

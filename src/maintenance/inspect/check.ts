@@ -1,77 +1,61 @@
-import type { Codec } from "../../codec/codec.js";
+import { isSealed } from "../../codec/codec.js";
 import { damaged, isError, messageOf } from "../../errors.js";
 import { addressName, newestFirst } from "../../format/address.js";
-import { parseDirectory } from "../../format/archive.js";
-import type { Entry, Link } from "../../format/entry.js";
-import { cellsOf, type RecordSet } from "../../format/record-set.js";
-import { openSegment, parseMarker, type Segment } from "../../format/segment.js";
+import { boundsOf, mayHold } from "../../format/directory.js";
+import { checkBlock, type Image, packedOf } from "../../format/image.js";
+import { type RecordSet, recordSetsOf } from "../../format/record-set.js";
+import { type Cell, linksOf } from "../../format/records.js";
 import { groupBy } from "../../group-by.js";
-import { ValueReader } from "../../log/read/values.js";
-import type { Scan } from "../../log/scan.js";
-import { type Contents, contentsOf } from "../contents.js";
+import type { Block } from "../../log/block.js";
+import { Reader } from "../../log/reader.js";
+import { Thread, ThreadCache } from "../../log/thread.js";
+import { headAfter, View } from "../../log/view.js";
 
 export interface Findings {
   /** What is wrong with the stored bytes, each thing once. */
   readonly errors: unknown[];
-  /** Newest first. */
+  /** The checkpoints that read back whole, newest first. */
   readonly good: RecordSet[];
-  readonly bad: RecordSet[];
   readonly notes: string[];
 }
 
-/** A test of whether a link's whole chain is there. `entries` are in order of seq. */
-function soundEntries(entries: Iterable<Entry>): (link: Link) => boolean {
-  const digests = new Map<number, number>();
-  const isSound = (link: Link): boolean => digests.get(link.seq) === link.digest;
-  for (const entry of entries) if (entry.links.every(isSound)) digests.set(entry.seq, entry.digest);
-  return isSound;
-}
+type Report = (error: unknown) => void;
 
-function checkDirectory(
-  segment: Segment,
-  directory: Buffer,
-  after: number,
-  lastSeq: number,
-  reaches?: Map<number, number>,
-): void {
-  const rows = parseDirectory(directory);
-  const matches = [...segment.entries.values()].every(({ seq, digest, links }, i) => {
-    const reach = links.reduce((lowest, link) => Math.min(lowest, reaches?.get(link.seq) ?? seq), seq);
-    reaches?.set(seq, reach);
-    return (
-      rows[i]?.seq === seq && rows[i].digest === digest && rows[i].reach === reach && seq > after && seq <= lastSeq
-    );
-  });
-  if (!matches || rows.length !== segment.entries.size) throw damaged("a segment does not match its directory");
-}
+const CACHE_BYTES = 64 * 1024 * 1024;
 
-async function checkArchive(
-  { archive, state }: Scan,
-  { segments, markers }: Contents,
-  report: (error: unknown) => void,
-): Promise<void> {
-  const opened = new Map(segments.map((segment) => [segment.id, segment]));
-  const reaches = new Map<number, number>();
-  const check = async (work: () => unknown): Promise<unknown> => Promise.resolve().then(work).catch(report);
-  for (const [i, { id, directory, lastSeq }] of archive.segments.entries()) {
-    if (!opened.has(id)) break;
-    await check(() =>
-      checkDirectory(opened.get(id)!, directory, archive.segments[i - 1]?.lastSeq ?? 0, lastSeq, reaches),
-    );
-  }
-  const { snapshot } = archive;
-  await check(
-    async () =>
-      snapshot && checkDirectory(await openSegment(snapshot.id, snapshot.bytes), snapshot.directory, 0, state.seq),
-  );
-  await check(() => {
-    const listed = new Set(archive.segments.map((segment) => segment.id));
-    const marked = new Set(markers.map(parseMarker).map(({ segment, namespace }) => segment + namespace));
-    const unmarked = segments.some(({ id, members }) => members.some((member) => !marked.has(id + member.namespace)));
-    if (unmarked || [...marked].some((name) => !listed.has(name.slice(0, 16)))) {
-      throw damaged("the index and the list of compressed segments disagree");
+/** The blocks that cannot be opened, or hold other records than their rows say. */
+async function badBlocks(reader: Reader, report: Report): Promise<Set<Block>> {
+  const bad = new Set<Block>();
+  for (const [i, block] of reader.blocks.entries()) {
+    try {
+      if (!block.bytes) await reader.fetchOnward(i);
+      const { low, high, namespaces } = boundsOf(block.records());
+      const { row } = block;
+      const fits = low === row.low && high === row.high && namespaces.every((hash) => row.namespaces.includes(hash));
+      if (!fits) throw damaged("a block does not fit its row");
+    } catch (error) {
+      if (!isError(error, "DATA_DAMAGED")) throw error;
+      report(error);
+      bad.add(block);
     }
-  });
+  }
+  return bad;
+}
+
+/** The deltas whose chains are not whole. It needs no serde. */
+function badDeltas(reader: Reader, blocks: ReadonlySet<Block>, report: Report): Set<number> {
+  const bad = new Set<number>();
+  for (let number = 1; number <= reader.version.deltas; number++) {
+    const block = reader.blockOf(number);
+    try {
+      if ((block && blocks.has(block)) || reader.delta(number)!.links.some((link) => bad.has(link))) bad.add(number);
+    } catch (error) {
+      report(error);
+      bad.add(number);
+    }
+    if (number === block?.row.deltas) block.closeContent();
+  }
+  return bad;
 }
 
 /** A checkpoint with `DeltaChannel`s is only as good as the ancestors that they are rebuilt from. */
@@ -94,44 +78,60 @@ function breakDependants(
   for (const recordSet of broken) for (const child of dependants.get(addressName(recordSet)) ?? []) broken.add(child);
 }
 
-/** Checks every checksum and link of a scan, and applies every patch that a checkpoint uses. */
-export async function check(scan: Scan, codec: Codec): Promise<Findings> {
+/** Checks every checksum and link of a log, and applies every patch that a record uses. */
+export async function check(reader: Reader): Promise<Findings> {
   const errors = new Map<string, unknown>();
   const notes = new Set<string>();
-  const report = (error: unknown): void => void errors.set(problemOf(error), error);
-  const contents = await contentsOf(scan, true, report);
-  await checkArchive(scan, contents, report);
-  const isSound = soundEntries(contents.entries.values());
-  const reader = new ValueReader(contents.entries, codec);
+  const report: Report = (error) => void errors.set(problemOf(error), error);
+  const blocks = await badBlocks(reader, report);
+  const deltas = badDeltas(reader, blocks, report);
+  const records = [
+    ...reader.blocks.flatMap((block) => (blocks.has(block) ? [] : block.records())),
+    ...reader.tail.flatMap((event) => event.records),
+  ];
+  const recordSets = recordSetsOf(records);
+  const checkpoints = recordSets.filter((recordSet) => recordSet.checkpoint).toSorted(newestFirst);
+  if (
+    blocks.size === 0 &&
+    (checkpoints.length !== reader.version.checkpoints || headAfter(undefined, records) !== reader.head)
+  ) {
+    report(damaged("the thread's counts do not fit its records"));
+  }
 
-  async function checkRecordSet(recordSet: RecordSet): Promise<void> {
-    if (!recordSet.links().every(isSound)) throw damaged("a delta that a value builds on is missing");
-    const cells = [...cellsOf(recordSet), ...(recordSet.history?.cells ?? [])];
-    try {
-      if (recordSet.checkpoint) await codec.open(recordSet.checkpoint.metadata);
-      await reader.valuesOf(cells);
-    } catch (error) {
+  async function isWhole({ namespace, id, records: own, checkpoint }: RecordSet): Promise<boolean> {
+    const cells = own.flatMap((record): readonly Cell[] => record.cells);
+    const links = linksOf(cells);
+    if (links.some((link) => deltas.has(link)) || [...blocks].some(({ row }) => mayHold(namespace, id)(row)))
+      return false;
+    links.forEach((link) => reader.blockOf(link));
+    if (checkpoint) cells.push({ channel: "", links: [], piece: checkpoint.metadata });
+    if (notes.size > 0 && (links.length > 0 || cells.some(({ piece }) => isSealed(piece)))) return true;
+    await reader.values(cells, namespace).catch((error: unknown) => {
       if (!isError(error, "SERDE_REQUIRED")) throw error;
       notes.add("The thread uses a custom serde, which was not given, so only its checksums and links were checked.");
-    }
+    });
+    reader.thread.cache.shrinkTo(CACHE_BYTES);
+    return true;
   }
 
-  const oldestFirst = contents.recordSets.toSorted(newestFirst).toReversed();
   const broken = new Set<RecordSet>();
-  for (const recordSet of oldestFirst) {
-    await checkRecordSet(recordSet).catch((error: unknown) => {
-      report(error);
-      broken.add(recordSet);
-    });
+  for (const recordSet of recordSets) {
+    if (!(await isWhole(recordSet).catch((error: unknown) => report(error)))) broken.add(recordSet);
   }
-  breakDependants(oldestFirst, broken, report);
-  const checkpoints = contents.recordSets.filter((recordSet) => recordSet.checkpoint).toSorted(newestFirst);
+  breakDependants(recordSets, broken, report);
   return {
     errors: [...errors.values()],
     good: checkpoints.filter((recordSet) => !broken.has(recordSet)),
-    bad: checkpoints.filter((recordSet) => broken.has(recordSet)),
     notes: [...notes],
   };
+}
+
+/** Throws unless every checkpoint of an image reads back whole. `thread` gives only the codec. */
+export async function assertSound({ keyspace, id, operation, keys }: Thread, image: Image): Promise<void> {
+  packedOf(image).forEach(checkBlock);
+  const thread = new Thread(keyspace, id, operation, new ThreadCache(keys));
+  const { errors } = await check(new Reader(thread, (thread.cache.view = View.of(image))));
+  if (errors.length > 0) throw errors[0];
 }
 
 /** The first sentence of an error: the others say to run this check. */

@@ -1,4 +1,5 @@
 import { isError, locate, type RedisDeltaError } from "../../errors.js";
+import { unpackOwner } from "../../format/keys.js";
 import type { Operation } from "../../redis/operation.js";
 import { describe, type Description } from "../../log/describe.js";
 import type { Keyspace } from "../../log/keyspace.js";
@@ -27,18 +28,17 @@ export interface ThreadSummary {
 }
 
 export function summaryOf(threadId: string, described?: Description): ThreadSummary {
-  const { checkpoints = 0, fresh = 0, bytes = 0, updated = 0 } = described?.state ?? {};
-  const returned = described?.state.returned;
+  const { checkpoints = 0, uncompacted = 0, bytes = 0, updated = 0, returned, object, owner } = described ?? {};
   return {
     threadId,
     checkpoints,
-    uncompacted: fresh,
+    uncompacted,
     bytes,
     updatedAt: new Date(updated),
     ttlMs: described?.ttlMs ?? null,
-    ...(described?.state.object !== undefined && { offloaded: true }),
+    ...(object !== undefined && { offloaded: true }),
     ...(returned !== undefined && { broughtBackAt: new Date(returned) }),
-    ...(described?.label.owner !== undefined && { owner: described.label.owner }),
+    ...(owner !== undefined && { owner: unpackOwner(owner) }),
   };
 }
 
@@ -46,7 +46,7 @@ async function summarise(keyspace: Keyspace, threadId: string, operation: Operat
   let described: Description | undefined;
   try {
     described = await describe(keyspace.coldThread(threadId, operation));
-    described?.assertWhole();
+    await described?.assertWhole();
     return described ? [summaryOf(threadId, described)] : [];
   } catch (error) {
     if (!isError(error, "THREAD_TORN", "DATA_DAMAGED", "FORMAT_TOO_NEW")) throw error;
