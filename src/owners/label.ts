@@ -1,6 +1,8 @@
 import { isError, type RedisDeltaError } from "../errors.js";
 import { packOwner, ThreadKeys, unpackOwner } from "../format/keys.js";
-import { describeRaw, factsOf } from "../log/describe.js";
+import { describeRaw, factsOf, isLegacy } from "../log/describe.js";
+import { convert } from "../log/lifecycle.js";
+import { statusOf } from "../log/refusals.js";
 import type { Operation } from "../redis/operation.js";
 import { type Shared, Thread, ThreadCache, type ThreadState } from "../log/thread.js";
 
@@ -17,6 +19,7 @@ export interface LabelledThread extends Label {
   readonly updated: number;
   /** How long the thread lives after it is used, as far as this process can tell. 0 is for ever. */
   readonly ttlMs: number;
+  readonly isLegacy: boolean;
 }
 
 export type Looked =
@@ -41,7 +44,14 @@ export async function lookAt(keyspace: Shared, operation: Operation, threadId: s
     if (!raw || raw.meta.erased) return { status: raw ? "erased" : "absent" };
     const facts = await factsOf(thread, raw.meta);
     const ttlMs = raw.ttlMs === null ? 0 : Math.max(raw.ttlMs, facts.ttl ?? keyspace.settings.ttlMs, 1);
-    return { status: "ok", owner: ownerOf(facts), info: facts.info, updated: facts.updated, ttlMs };
+    return {
+      status: "ok",
+      owner: ownerOf(facts),
+      info: facts.info,
+      updated: facts.updated,
+      ttlMs,
+      isLegacy: isLegacy(raw.meta),
+    };
   } catch (error) {
     if (!isError(error, "THREAD_TORN", "DATA_DAMAGED", "FORMAT_TOO_NEW")) throw error;
     return { status: "unreadable", error };
@@ -59,7 +69,9 @@ export async function readLabel({ keyspace, operation, id }: Thread): Promise<La
   return looked.status === "ok" ? looked : undefined;
 }
 
-/** Resolves to nothing when the thread is gone, or its label is no longer `from`. */
-export async function replaceLabel(thread: Thread, from: Label, to: Label): Promise<LabelledThread | undefined> {
-  throw new Error(`Not ported: ${thread.id} ${from.owner} ${to.owner} ${packOwner("")}`);
+/** Says whether it did. It does not when the thread is gone, or its label is no longer `from`. */
+export async function replaceLabel(thread: Thread, from: LabelledThread, to: Label): Promise<boolean> {
+  if (from.isLegacy) await convert(thread);
+  const args = [from, to].flatMap(({ owner, info }) => [owner === undefined ? "" : packOwner(owner), info ?? ""]);
+  return statusOf(await thread.send("relabel", args, { replicate: true })) === "ok";
 }

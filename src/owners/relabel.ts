@@ -9,14 +9,14 @@ export async function relabel(thread: Thread, change: (label: Label) => Label): 
     const before = await readLabel(thread);
     if (!before) throw threadNotFound();
     const label = change(before);
-    const replace = (): Promise<LabelledThread | undefined> => replaceLabel(thread, before, label);
+    const replace = (): Promise<boolean> => replaceLabel(thread, before, label);
     const { owner } = label;
-    const after =
+    const isDone =
       owner === undefined || owner === before.owner
         ? await replace()
         : await withEntry(indexOf(thread, owner), thread.id, before.ttlMs, replace);
-    if (!after) continue;
-    if (before.owner !== undefined && before.owner !== owner) await dropEntry(thread, before.owner, after.updated);
-    return after;
+    if (!isDone) continue;
+    if (before.owner !== undefined && before.owner !== owner) await dropEntry(thread, before.owner, before.updated);
+    return { ...before, ...label };
   }
 }
