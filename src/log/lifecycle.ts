@@ -11,7 +11,7 @@ import { untilSettled } from "./until-settled.js";
 
 const IDS_AT_ONCE = 256;
 /** As many as a thread of format 1 or 2 can have. */
-const ALL_LEGACY_STREAMS = 250;
+export const ALL_LEGACY_STREAMS = 250;
 
 /** The id of each thread that has any key left, once, in no order, a few at a time. */
 export async function* threadIdPages(keyspace: Shared, operation: Operation): AsyncGenerator<string[]> {

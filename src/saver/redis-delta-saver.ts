@@ -273,7 +273,7 @@ export class RedisDeltaSaver extends BaseCheckpointSaver {
     const image = await this.maintain("copyThread", fromId, readImage);
     await this.maintain("copyThread", toId, async (thread) => {
       await writeImage(thread, image, publishing);
-      await this.threadOwners.checkCopy(fromId, thread, image.label?.owner);
+      await this.threadOwners.checkCopy(fromId, thread, image.owner);
     });
   }
 

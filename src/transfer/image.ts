@@ -1,92 +1,125 @@
-import type { Codec } from "../codec/codec.js";
-import { damaged } from "../errors.js";
-import { allSegments, type Archive, archiveBytes } from "../format/archive.js";
-import { byteCount, randomToken } from "../format/bytes.js";
-import { Layout } from "../format/layout.js";
-import { contentsOf } from "../maintenance/contents.js";
-import { check } from "../maintenance/inspect/check.js";
+import { isError } from "../errors.js";
+import type { Image } from "../format/image.js";
+import { packOwner } from "../format/keys.js";
+import { FORMAT, newTag } from "../format/version.js";
+import { describe, describeRaw, factsOf, type RawDescription } from "../log/describe.js";
+import { ALL_LEGACY_STREAMS, deleteThread } from "../log/lifecycle.js";
+import { readMigrationStatus } from "../log/migration-status.js";
+import { Reader } from "../log/reader.js";
+import { ThreadChanged, threadErased, threadExists, threadNotFound, threadOffloaded } from "../log/refusals.js";
+import { replace, type Replacing } from "../log/replace.js";
+import { imageOf } from "../log/seal.js";
+import { sync } from "../log/sync.js";
+import type { Meta, Thread } from "../log/thread.js";
 import { untilSettled } from "../log/until-settled.js";
-import { describe, describeWhole, threadNotFound } from "../log/describe.js";
-import type { Label } from "../owners/label.js";
-import { scan, type Scan } from "../log/scan.js";
-import { loadStaged, type Publishing, stageThread, threadExists } from "../log/stage.js";
-import type { Thread } from "../log/thread.js";
+import { indexOf, withEntry } from "../owners/confirm.js";
+import { ownerOf } from "../owners/label.js";
 
-/**
- * A thread at one moment, exactly as stored, and tied to no id, prefix or server. Nothing in it is decoded, so it is as
- * small as the thread, exact for every kind of channel, and needs no serde.
- */
-export interface ThreadImage {
-  /** Absent while the thread is in the first format. */
-  readonly format?: number | undefined;
-  readonly names: readonly string[];
-  readonly streams: readonly string[];
-  readonly seq: number;
-  readonly packed: number;
-  readonly uncompacted: number;
-  /** The last write, in ms. */
-  readonly updated: number;
+/** A thread at one moment, as it is stored. It is tied to no id, prefix or server, and needs no serde. */
+export interface ThreadImage extends Image {
+  readonly owner?: string | undefined;
+  /** As `meta` holds it. */
+  readonly info?: string | undefined;
   /** The thread's own TTL in ms, 0 when it is pinned; absent when it follows the default. */
   readonly ttl?: number | undefined;
-  readonly label?: Label | undefined;
-  readonly members: readonly Buffer[];
-  readonly entries: readonly Buffer[];
-  readonly archive: Archive;
+  /** The last write, in ms. Without it, storing the image counts as one. */
+  readonly updated?: number | undefined;
 }
 
-/** An image that has passed `checkImage`, which counts its checkpoints. */
-export interface SoundImage extends ThreadImage {
-  readonly checkpoints: number;
+export interface Publishing {
+  /** Whether a thread that exists is replaced. */
+  readonly overwrite?: boolean | undefined;
+  /** Replaces the thread only while it has this stamp. It keeps its owner, info and own TTL where the image has none. */
+  readonly stamp?: string | undefined;
+  /** The thread's own TTL in ms, 0 to pin it. It takes the place of the image's. */
+  readonly ttl?: number | undefined;
+  /** Publishes only while the migration status is `from`, and makes it `to`. "" stands for none. */
+  readonly migration?: Replacing["migration"];
 }
 
-/** The image as a new life of a thread. */
-function revive(image: ThreadImage, checkpoints: number): Scan {
-  const { format, seq, packed, uncompacted: fresh, updated, ttl, members, entries, archive } = image;
-  const layout = new Layout(randomToken(), image.names, image.streams);
-  const bytes = byteCount([...members, ...entries]) + archiveBytes(allSegments(archive));
-  const stamp = randomToken();
-  const tags = { layout: layout.tag, stamp, epoch: stamp };
-  // Redis counts the roots when it stores the image.
-  const counts = { streams: layout.streams.length, members: members.length, roots: 0 };
-  return {
-    state: { ...tags, ...counts, format, seq, packed, checkpoints, fresh, bytes, updated, ttl },
-    layout,
-    members,
-    entries,
-    archive,
-  };
-}
+/** The fields of `meta` that a replace sets itself, and the notes of objects, which a later deletion must still find. */
+const KEPT_FIELDS = /^(?:format$|version$|sealed$|expires$|spare:)/;
 
-/** Throws unless every checkpoint of the image reads back whole. */
-export async function checkImage(image: ThreadImage, codec: Codec): Promise<SoundImage> {
-  if (image.members.length === 0) throw damaged("the thread has no records");
-  const { errors, good } = await check(revive(image, 0), codec);
-  if (errors.length > 0) throw errors[0];
-  return { ...image, checkpoints: good.length };
-}
-
-/** Throws if the thread is absent, torn or damaged, so that what is read can be stored. Writers may go on meanwhile. */
-export function readImage(thread: Thread): Promise<SoundImage> {
+/** Throws if the thread is absent, torn or damaged. Writers may go on meanwhile. `thread` must be a cold one. */
+export function readImage(thread: Thread): Promise<ThreadImage> {
   return untilSettled(async () => {
-    const described = await describeWhole(thread);
+    const reader = new Reader(thread, await sync(thread));
+    const described = await describe(thread);
     if (!described) throw threadNotFound();
-    const scanned = await scan(thread, described.state, { withSegments: true });
-    const { live, markers, liveEntries } = await contentsOf(scanned, false);
-    const { format, seq, packed, fresh: uncompacted, updated, ttl } = scanned.state;
-    const { names, streams } = scanned.layout;
-    const members = [...live.map((member) => member.bytes), ...markers];
-    const entries = liveEntries.map((entry) => entry.bytes);
-    const { archive } = scanned;
-    const image = { format, names, streams, seq, packed, uncompacted, updated, ttl, members, entries, archive };
-    return checkImage({ ...image, label: described.label }, thread.keyspace.codec);
+    // The owner and the info must be those of this log, and not of a thread that has taken its id since.
+    const life = thread.cache.shelved?.stamp ?? reader.version.life;
+    if (!described.stamp.startsWith(life)) throw new ThreadChanged();
+    const { info, ttl, updated } = described;
+    return { ...(await imageOf(reader)), owner: ownerOf(described), info, ttl, updated };
   });
 }
 
-/** Stores an image as `target`, whole or not at all. */
-export async function writeImage(target: Thread, image: SoundImage, publishing: Publishing): Promise<void> {
-  if (!publishing.overwrite && (await describe(target))) throw threadExists();
-  const revived = revive(image, image.checkpoints);
-  await stageThread(target, { ...publishing, label: image.label }, (staging) =>
-    loadStaged(staging.coldThread(target.id, target.operation), revived),
-  );
+function withNewLife({ directory, blocks }: Image): Image {
+  return { directory: { ...directory, version: { ...directory.version, life: newTag(), edition: newTag() } }, blocks };
+}
+
+/** The thread that is in the way, if any. One whose `meta` cannot be read is deleted to make room. */
+async function occupant(target: Thread, { overwrite, stamp }: Publishing): Promise<RawDescription | undefined> {
+  try {
+    const raw = await describeRaw(target);
+    if (raw?.meta.erased) throw threadErased();
+    if (raw) await factsOf(target, raw.meta);
+    return raw;
+  } catch (error) {
+    if (!overwrite || stamp !== undefined || !isError(error, "THREAD_TORN", "DATA_DAMAGED")) throw error;
+    await deleteThread(target);
+    return undefined;
+  }
+}
+
+async function publish(target: Thread, log: Image, image: ThreadImage, publishing: Publishing): Promise<void> {
+  const { overwrite, stamp, migration } = publishing;
+  const raw = await occupant(target, publishing);
+  if (stamp === undefined ? raw && !overwrite : raw?.stamp !== stamp) throw threadExists();
+  const meta: Meta = raw?.meta ?? {};
+  const old = raw && (await factsOf(target, meta));
+  if (old?.object !== undefined && !target.keyspace.coldTier) throw threadOffloaded();
+  const kept = stamp === undefined ? undefined : old;
+  const owner = image.owner ?? ownerOf(kept);
+  const ttl = publishing.ttl ?? image.ttl ?? kept?.ttl;
+  const fields = {
+    ...Object.fromEntries(Object.keys(meta).flatMap((name) => (KEPT_FIELDS.test(name) ? [] : [[name, ""]]))),
+    ...(old?.object !== undefined && { [`spare:${old.object}`]: String(Date.now()) }),
+    owner: owner === undefined ? "" : packOwner(owner),
+    info: image.info ?? kept?.info ?? "",
+    ttl: String(ttl ?? ""),
+    updated: String(image.updated ?? ""),
+  };
+  const catchUp = async (): Promise<{ image: Image; stamp: string }> => {
+    const now = await describeRaw(target);
+    if (!now || now.meta.version === undefined) throw new ThreadChanged();
+    return { image: log, stamp: now.stamp };
+  };
+  const terms: Replacing = {
+    stamp: raw?.stamp ?? "",
+    expect: kept && { owner: meta.owner ?? "", info: meta.info ?? "", ttl: meta.ttl ?? "" },
+    fields,
+    oldKeys: raw && meta.format !== String(FORMAT) ? target.keys.legacy(ALL_LEGACY_STREAMS) : undefined,
+    renews: true,
+    migration,
+    catchUp: overwrite && stamp === undefined ? catchUp : undefined,
+  };
+  const store = (): Promise<string> => replace(target, log, terms);
+  // A thread is in its owner's index before it appears.
+  if (owner === undefined) await store();
+  else await withEntry(indexOf(target, owner), target.id, ttl ?? target.keyspace.settings.ttlMs, store);
+}
+
+/** Stores an image as `target`, whole or not at all. Throws `THREAD_EXISTS` if one of the terms does not hold. */
+export function writeImage(target: Thread, image: ThreadImage, publishing: Publishing): Promise<void> {
+  const log = withNewLife(image);
+  const { migration } = publishing;
+  return untilSettled(async () => {
+    try {
+      await publish(target, log, image, publishing);
+    } catch (error) {
+      const isOvertaken = error instanceof ThreadChanged && migration !== undefined;
+      throw isOvertaken && (await readMigrationStatus(target)).status !== migration.from ? threadExists() : error;
+    }
+  });
 }

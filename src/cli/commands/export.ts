@@ -17,7 +17,7 @@ export async function run(session: Session, [given]: [string[]], { owner }: { ow
     if (outputClosed()) return;
     const image = await session.inThread("export", threadId, readImage);
     // The thread may have been handed over since it was listed.
-    if (owner === undefined || image.label?.owner === owner) await writer.add(threadId, image);
+    if (owner === undefined || image.owner === owner) await writer.add(threadId, image);
   });
   if (outputClosed() || (failed > 0 && writer.threads === 0)) return;
   await writer.close();
