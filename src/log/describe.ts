@@ -22,9 +22,11 @@ export interface Description extends Facts, RawDescription {
 /** A thread of an older format that has lost its `meta` is looked for among this many of its streams. */
 export const LEGACY_STREAMS = 12;
 
+/** Every field is text, but for the `head` of an older format, which is bytes. */
 export function metaOf(fields: readonly Buffer[]): Meta {
+  const names = fields.filter((_, i) => i % 2 === 0).map(String);
   return Object.fromEntries(
-    Array.from({ length: fields.length / 2 }, (_, i) => [String(fields[2 * i]), String(fields[2 * i + 1])]),
+    names.map((name, i) => [name, fields[2 * i + 1].toString(name === "head" ? "latin1" : "utf8")]),
   );
 }
 

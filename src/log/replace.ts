@@ -68,11 +68,15 @@ export function replacing({ cache: { shelved, view } }: Thread): Replacing {
 }
 
 /** Puts a shelved log in place: it converts a thread of an older format, or brings an offloaded one back. */
-export async function unshelve(thread: Thread): Promise<void> {
+export async function unshelve(thread: Thread, renews = false): Promise<void> {
   const { cache } = thread;
   const { shelved, view } = cache;
   if (!shelved || !view) return;
-  const sealed = await replace(thread, shelved.image, { ...replacing(thread), freesMemory: !shelved.isOffloaded });
+  const sealed = await replace(thread, shelved.image, {
+    ...replacing(thread),
+    renews,
+    freesMemory: !shelved.isOffloaded,
+  });
   if (cache.view !== view) throw new ThreadChanged();
   cache.shelved = undefined;
   view.sealed ||= sealed;

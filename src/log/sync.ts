@@ -88,9 +88,15 @@ async function takeShelved(thread: Thread, stamp: string, fields: readonly Buffe
   cache.isErased = false;
 }
 
-/** A read needs no write. Where Redis takes none, the thread stays offloaded and is read from memory. */
-async function tryBringingBack(thread: Thread): Promise<void> {
-  await unshelve(thread).catch((error: unknown) => {
+/**
+ * A read brings an offloaded thread back, and converts one of an older format if it must start its TTL anew. It needs
+ * neither: where Redis takes no write, the thread is read from memory.
+ */
+async function tryUnshelving(thread: Thread): Promise<void> {
+  const { cache, keyspace } = thread;
+  const renews = thread.renews && (cache.state!.ttl ?? keyspace.settings.ttlMs) > 0;
+  if (!(cache.shelved!.isOffloaded ? thread.bringsBack : renews)) return;
+  await unshelve(thread, renews).catch((error: unknown) => {
     if (!(error instanceof ThreadChanged) && !isError(error)) throw error;
   });
 }
@@ -124,7 +130,7 @@ async function catchUp(thread: Thread, wantsHead: boolean): Promise<View> {
       else {
         await takeShelved(thread, String(reply[1]), reply[2] as Buffer[]);
         const loaded = cache.view!;
-        if (cache.shelved!.isOffloaded && thread.bringsBack) await tryBringingBack(thread);
+        await tryUnshelving(thread);
         return loaded;
       }
     } catch (error) {
