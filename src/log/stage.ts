@@ -4,7 +4,7 @@ import { randomToken } from "../format/bytes.js";
 import type { Page } from "../format/image.js";
 import type { Argument } from "../redis/driver.js";
 import { inRequests, MAX_REQUEST_BYTES } from "./fetch.js";
-import { outcomeOf } from "./refusals.js";
+import { outcomeOf, type Reply, statusOf } from "./refusals.js";
 import type { Thread } from "./thread.js";
 
 const HELD_PAUSE_MS = 20;
@@ -40,8 +40,20 @@ export class Stage {
   }
 
   /** Gives up what a commit that ended in `error` has left. What cannot be given up now runs out by itself. */
-  async release(error: unknown): Promise<void> {
+  async release(error?: unknown): Promise<void> {
     if (isError(error, "TIMEOUT")) return;
     await this.thread.send("release", [this.token], { moreKeys: [this.thread.keys.stage] }).catch(() => {});
+  }
+}
+
+/** Whether two handles on one id reach the same keys. Only a write shows that, since a server can go by many addresses. */
+export async function sharesKeys(written: Thread, read: Thread): Promise<boolean> {
+  const stage = new Stage(written, true);
+  await written.send("stage", [stage.token, "1", "1"], { moreKeys: [written.keys.stage] });
+  try {
+    const call = { script: "read-pages", keys: read.keys.all.with(2, read.keys.stage), args: ["?", "token"] } as const;
+    return statusOf((await read.keyspace.connection.run(read.operation, call)) as Reply) === "ok";
+  } finally {
+    await stage.release();
   }
 }

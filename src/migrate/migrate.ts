@@ -1,4 +1,6 @@
+import { randomUUID } from "node:crypto";
 import { locate, RedisDeltaError } from "../errors.js";
+import { sharesKeys } from "../log/stage.js";
 import { parseOptions } from "../options.js";
 import { anySaver, type MigrateOptions, migrateOptions, type MigrateResult } from "./options.js";
 import type { AnySaver, Terms } from "./reader.js";
@@ -9,6 +11,14 @@ function assertSavers(from: unknown, to: unknown): void {
     throw new RedisDeltaError("INVALID_ARGUMENT", "migrate takes two checkpoint savers. Is an await missing?");
   }
   if (from === to) throw new RedisDeltaError("INVALID_ARGUMENT", "migrate was given the same saver twice.");
+}
+
+/** A copy that replaced its own source would drop the turns that were taken while it was made. */
+async function assertApart(from: AnySaver, to: AnySaver): Promise<void> {
+  const [source, target, probe] = [migratorOf(from), migratorOf(to), randomUUID()];
+  if (!source || !target || !(await sharesKeys(target.thread(probe), source.thread(probe)))) return;
+  const problem = "Both savers use the same Redis and prefix, so each thread would overwrite itself";
+  throw new RedisDeltaError("INVALID_ARGUMENT", `${problem}. To store threads again through another serde, use rewrite().`);
 }
 
 /**
@@ -26,6 +36,7 @@ export async function migrate(from: AnySaver, to: AnySaver, options: MigrateOpti
   const [reader, migrator] = [readerOf(from), migratorOf(to)];
   const mark = migrator?.firstUse ? "copied" : undefined;
   signal?.throwIfAborted();
+  if (overwrite) await assertApart(from, to);
   const threadIds = settings.threadIds ? [...new Set(settings.threadIds.map(String))] : await reader.threadIds();
   const numbers = new Set(settings.threadIds?.filter((id) => typeof id === "number").map(String));
   const result: MigrateResult = { threads: 0, checkpoints: 0, skipped: 0, failed: 0 };

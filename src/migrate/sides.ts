@@ -8,7 +8,7 @@ import type { AnySaver, Reader, Side } from "./reader.js";
  * Registered, so that the ESM and CommonJS copies of this package know each other's savers. The number goes up whenever
  * `OwnSaver` or what it hands out changes: a saver of another release is then read like any other saver.
  */
-export const MIGRATOR = Symbol.for("langgraph-redis-delta.migrator.v2");
+export const MIGRATOR = Symbol.for("langgraph-redis-delta.migrator.v3");
 
 export interface Source extends Side {
   readonly saver: AnySaver;

@@ -1,7 +1,7 @@
 import { describe } from "../../log/describe.js";
 import { copiedUpTo, FINAL, readMigrationStatus, setMigrationStatus } from "../../log/migration-status.js";
 import { wasErased } from "../../owners/label.js";
-import type { Publishing } from "../../log/stage.js";
+import type { Publishing } from "../../transfer/image.js";
 import type { Thread } from "../../log/thread.js";
 import { compare, conflict } from "../compare.js";
 import { newestOf } from "../history.js";
@@ -27,7 +27,7 @@ export async function decide(
   const copied = copiedUpTo(newestOf(source.listed).id);
   const next = status === FINAL || mark === "final" ? FINAL : mark || status ? copied : "";
   if (overwrite) return { overwrite, migration: { from: status, to: next } };
-  const held = (await describe(thread))?.state;
+  const held = await describe(thread);
   if (!held && (await wasErased(thread))) return void (await setMigrationStatus(thread, FINAL));
   // A migration status without a thread means that it was deleted or has expired, unless the old saver has used it since.
   const withoutThread = status === FINAL || status === copied ? "current" : "behind";

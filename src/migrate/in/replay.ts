@@ -1,12 +1,10 @@
 import type { CheckpointMetadata, CheckpointTuple } from "@langchain/langgraph-checkpoint";
 import { ChangeCapture } from "../../checkpoint/changes.js";
 import type { Ids } from "../../checkpoint/ids.js";
-import { describe } from "../../log/describe.js";
-import type { Keyspace } from "../../log/keyspace.js";
-import { stagingLost } from "../../log/stage.js";
-import type { Thread } from "../../log/thread.js";
+import type { Image } from "../../format/image.js";
 import type { Change } from "../../log/change.js";
-import { WriteQueue } from "../../log/write-queue.js";
+import type { Thread } from "../../log/thread.js";
+import { LogWriter } from "../../log/writer.js";
 import { oldestFirst } from "../history.js";
 import { assertKept, type RoundTrip } from "../losses.js";
 import { configAt, type Listed, readListed, type Side, type Terms } from "../reader.js";
@@ -32,48 +30,36 @@ async function check(tuple: CheckpointTuple, roundTrip: RoundTrip, acceptLoss: b
 }
 
 /**
- * Writes a thread into `staging` in the order in which a run would have, so that each value finds the same bases and
+ * Builds a thread's log in the order in which a run would have written it, so that each value finds the same bases and
  * the result is as small. That puts a task's writes after the checkpoints of the subgraph that it ran.
  */
-export async function replay(
-  staging: Keyspace,
-  { id, operation }: Thread,
-  source: Side,
-  terms: ReplayTerms,
-): Promise<void> {
-  const queue = new WriteQueue(staging);
-  const write = async (at: Listed, checkpointId: string | undefined, change: (capture: ChangeCapture) => Change) => {
-    const thread = queue.thread(id, operation);
-    const capture = new ChangeCapture(thread, terms.ids, configAt(id, at.namespace, checkpointId));
-    await queue.write(thread, { change: change(capture), operation, lockToken: "", captured: capture.settled() });
+export async function replay({ id, keyspace: { codec } }: Thread, source: Side, terms: ReplayTerms): Promise<Image> {
+  const writer = new LogWriter(codec);
+  const write = async (at: Listed, checkpointId: string | undefined, describe: (capture: ChangeCapture) => Change): Promise<void> => {
+    const capture = new ChangeCapture(codec, writer.catalog, terms.ids, configAt(id, at.namespace, checkpointId));
+    const change = describe(capture);
+    await capture.settled();
+    await writer.add(change);
   };
   /** The checkpoints whose writes are still to come, outermost first. */
   const running: [Listed, CheckpointTuple][] = [];
-  const finishUpTo = (namespace: string): Promise<void>[] =>
-    running
-      .splice(running.findLastIndex(([at]) => isWithin(namespace, at.namespace)) + 1)
-      .toReversed()
-      .flatMap(([at, tuple]) =>
-        writeCalls(tuple, at.namespace).map(({ writes, taskId, path }) =>
-          write(at, at.id, (capture) => capture.writes(writes, taskId, path)),
-        ),
-      );
-  const listed = oldestFirst(source.listed);
-  try {
-    for (const [i, at] of listed.entries()) {
-      terms.signal?.throwIfAborted();
-      const tuple = await readListed(source.reader, id, at);
-      if (terms.roundTrip) await check(tuple, terms.roundTrip, terms.acceptLoss);
-      const put = (capture: ChangeCapture): Change =>
-        capture.checkpoint(storable(tuple.checkpoint), tuple.metadata as CheckpointMetadata, undefined);
-      await Promise.all([...finishUpTo(at.namespace), write(at, at.parentId, put)]);
-      running.push([at, tuple]);
-      terms.onCheckpoint?.(i + 1);
+  const finishUpTo = async (namespace: string): Promise<void> => {
+    const finished = running.splice(running.findLastIndex(([at]) => isWithin(namespace, at.namespace)) + 1);
+    for (const [at, tuple] of finished.toReversed()) {
+      for (const { writes, taskId, path } of writeCalls(tuple, at.namespace)) {
+        await write(at, at.id, (capture) => capture.writes(writes, taskId, path));
+      }
     }
-    await Promise.all(finishUpTo(""));
-  } finally {
-    await queue.drained();
+  };
+  for (const [i, at] of oldestFirst(source.listed).entries()) {
+    terms.signal?.throwIfAborted();
+    const tuple = await readListed(source.reader, id, at);
+    if (terms.roundTrip) await check(tuple, terms.roundTrip, terms.acceptLoss);
+    await finishUpTo(at.namespace);
+    await write(at, at.parentId, (capture) => capture.checkpoint(storable(tuple.checkpoint), tuple.metadata as CheckpointMetadata, undefined));
+    running.push([at, tuple]);
+    terms.onCheckpoint?.(i + 1);
   }
-  // A write to staging keys that have expired starts them afresh.
-  if ((await describe(staging.coldThread(id, operation)))?.state.checkpoints !== listed.length) throw stagingLost();
+  await finishUpTo("");
+  return writer.builder.finish();
 }

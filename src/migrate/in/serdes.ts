@@ -4,14 +4,6 @@ import { type RoundTrip, through } from "../losses.js";
 
 type Serde = SerializerProtocol | undefined;
 
-/** Whether each serde reads what the other writes, as two instances with one key do. */
-export async function areAlike(a: Serde, b: Serde): Promise<boolean> {
-  if (a === b || !a || !b) return a === b;
-  const reads = async (writer: SerializerProtocol, reader: SerializerProtocol): Promise<boolean> =>
-    (await reader.loadsTyped(...(await writer.dumpsTyped(["probe"]))))[0] === "probe";
-  return (await Promise.all([reads(a, b), reads(b, a)]).catch(() => [false])).every(Boolean);
-}
-
 /** Nothing when no value can be lost: it has been through this serde already, or through LangGraph's into our codec. */
 export function roundTripOf(from: Serde, to: Serde, codec: Codec): RoundTrip | undefined {
   if (to) return from === to ? undefined : through(to);
