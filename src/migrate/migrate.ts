@@ -18,7 +18,10 @@ async function assertApart(from: AnySaver, to: AnySaver): Promise<void> {
   const [source, target, probe] = [migratorOf(from), migratorOf(to), randomUUID()];
   if (!source || !target || !(await sharesKeys(target.thread(probe), source.thread(probe)))) return;
   const problem = "Both savers use the same Redis and prefix, so each thread would overwrite itself";
-  throw new RedisDeltaError("INVALID_ARGUMENT", `${problem}. To store threads again through another serde, use rewrite().`);
+  throw new RedisDeltaError(
+    "INVALID_ARGUMENT",
+    `${problem}. To store threads again through another serde, use rewrite().`,
+  );
 }
 
 /**

@@ -1,15 +1,15 @@
 import type { Ids } from "../../checkpoint/ids.js";
 import { isError } from "../../errors.js";
 import { describe } from "../../log/describe.js";
-import { type Publishing, stageThread } from "../../log/stage.js";
 import type { Thread } from "../../log/thread.js";
-import { readImage, writeImage } from "../../transfer/image.js";
+import { ownerOf } from "../../owners/label.js";
+import { type Publishing, readImage, writeImage } from "../../transfer/image.js";
 import { Gaps } from "../gaps.js";
 import type { Terms } from "../reader.js";
 import { migratorOf, type OwnSaver, type Source } from "../sides.js";
 import { decide, type MigrateInTerms } from "./decide.js";
 import { replay } from "./replay.js";
-import { areAlike, roundTripOf } from "./serdes.js";
+import { roundTripOf } from "./serdes.js";
 
 const MAX_ATTEMPTS = 4;
 
@@ -46,7 +46,8 @@ async function copy(
 ): Promise<number> {
   const source = gaps.readable;
   const migrator = migratorOf(source.saver);
-  if (migrator && (await areAlike(migrator.serde, target.serde))) {
+  // Even one serde may write with another key than it has read with, so stored bytes are copied only where there is none.
+  if (migrator && !migrator.serde && !target.serde) {
     const image = await readImage(migrator.thread(thread.id));
     terms.signal?.throwIfAborted();
     await writeImage(thread, image, publishing);
@@ -54,13 +55,13 @@ async function copy(
     return source.listed.length;
   }
   const described = migrator && (await describe(migrator.thread(thread.id)));
-  const kept = { ttl: described?.state.ttl, label: described?.label };
   const replaying = {
     ...terms,
     ids,
     roundTrip: roundTripOf(source.saver.serde, target.serde, thread.keyspace.codec),
   };
   const mended = await gaps.mended(terms);
-  await stageThread(thread, { ...publishing, ...kept }, (staging) => replay(staging, thread, mended, replaying));
+  const kept = { ttl: described?.ttl, owner: ownerOf(described), info: described?.info };
+  await writeImage(thread, { ...(await replay(thread, mended, replaying)), ...kept }, publishing);
   return mended.listed.length;
 }

@@ -35,7 +35,11 @@ async function check(tuple: CheckpointTuple, roundTrip: RoundTrip, acceptLoss: b
  */
 export async function replay({ id, keyspace: { codec } }: Thread, source: Side, terms: ReplayTerms): Promise<Image> {
   const writer = new LogWriter(codec);
-  const write = async (at: Listed, checkpointId: string | undefined, describe: (capture: ChangeCapture) => Change): Promise<void> => {
+  const write = async (
+    at: Listed,
+    checkpointId: string | undefined,
+    describe: (capture: ChangeCapture) => Change,
+  ): Promise<void> => {
     const capture = new ChangeCapture(codec, writer.catalog, terms.ids, configAt(id, at.namespace, checkpointId));
     const change = describe(capture);
     await capture.settled();
@@ -56,7 +60,9 @@ export async function replay({ id, keyspace: { codec } }: Thread, source: Side, 
     const tuple = await readListed(source.reader, id, at);
     if (terms.roundTrip) await check(tuple, terms.roundTrip, terms.acceptLoss);
     await finishUpTo(at.namespace);
-    await write(at, at.parentId, (capture) => capture.checkpoint(storable(tuple.checkpoint), tuple.metadata as CheckpointMetadata, undefined));
+    await write(at, at.parentId, (capture) =>
+      capture.checkpoint(storable(tuple.checkpoint), tuple.metadata as CheckpointMetadata, undefined),
+    );
     running.push([at, tuple]);
     terms.onCheckpoint?.(i + 1);
   }
