@@ -9,8 +9,8 @@ local expected_version, expected_owner = ARGV[1], ARGV[2] -- "" for a new thread
 local next_version, next_owner, number, event = ARGV[3], ARGV[4], ARGV[5], ARGV[6]
 local default_ttl, lock_token = ARGV[7], ARGV[8]
 
-local meta = redis.call("HMGET", META, "format", "version", "sealed", "owner", "ttl", "expires", "hold")
-local format, version, sealed, owner, ttl, expires, hold = unpack(meta)
+local meta = redis.call("HMGET", META, "format", "version", "sealed", "owner", "ttl", "expires", "hold", "runs")
+local format, version, sealed, owner, ttl, expires, hold, runs = unpack(meta)
 
 local is_expected
 if expected_version == "" then
@@ -42,5 +42,5 @@ end
 if next_owner ~= expected_owner then
   redis.call("HSET", META, "owner", next_owner)
 end
-renew(redis.call, tonumber(ttl) or tonumber(default_ttl), expires, time)
+renew(redis.call, tonumber(ttl) or tonumber(default_ttl), expires, time, not runs)
 return time

@@ -1,6 +1,6 @@
 -- Deletes a thread, whole or not, if it is the one that the caller has looked at. Works on a full server.
 --
--- KEYS: see lib/thread; then the thread's other keys
+-- KEYS: see lib/thread; then its runs' events, and its other keys
 -- Reply: {"ok", 1 if anything of it was there}; {"stale"} or {"unlocked"}
 
 -- @include lib/thread
@@ -17,8 +17,8 @@ end
 if not passes_lock(lock_token) then
   return { "unlocked" }
 end
-local meta = redis.pcall("HMGET", META, "version", "owner", "erased")
-local version, owner, erased = meta[1], meta[2], meta[3]
+local meta = redis.pcall("HMGET", META, "version", "owner", "erased", "busy")
+local version, owner, erased, busy = meta[1], meta[2], meta[3], meta[4]
 if erased and not mark_ms then
   return { "ok", 0 }
 elseif not meta.err and not erased and redis.call("EXISTS", META) == 1 then
@@ -27,7 +27,16 @@ elseif not meta.err and not erased and redis.call("EXISTS", META) == 1 then
   end
 end
 
-local found = redis.call("UNLINK", META, LOG, BLOCKS, unpack(KEYS, 5))
+if busy then
+  -- A run that is under way loses its lock, and so can write no more. Its worker and its watchers are woken.
+  local holder = redis.pcall("HGET", RUNS, "holder")
+  if holder and holder == redis.call("GET", LOCK) then
+    redis.call("UNLINK", LOCK)
+  end
+  redis.pcall("PUBLISH", RUNS, "")
+  redis.pcall("PUBLISH", KEYS[6], "")
+end
+local found = redis.call("UNLINK", META, LOG, BLOCKS, RUNS, unpack(KEYS, 6))
 -- This may be a repeat. Something to delete, so that a WAIT after it covers the first run too.
 redis.call("HSET", META, "format", FORMAT, "erased", "1")
 redis.call("PEXPIRE", META, decimal(mark_ms or 0))

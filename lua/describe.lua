@@ -8,7 +8,7 @@
 refuse_replica()
 local fields = redis.call("HGETALL", META)
 if #fields == 0 then
-  return { redis.call("EXISTS", LOG, BLOCKS, unpack(KEYS, 5)) > 0 and "torn" or "absent" }
+  return { redis.call("EXISTS", LOG, BLOCKS, unpack(KEYS, 6)) > 0 and "torn" or "absent" }
 end
 local version, sealed = unpack(redis.call("HMGET", META, "version", "sealed"))
 local _, events = parse_version(version or "")

@@ -12,7 +12,7 @@
 
 -- @include lib/thread
 
-local MOVED = KEYS[5]
+local MOVED = KEYS[6]
 
 refuse_replica()
 if not passes_lock(ARGV[3]) then

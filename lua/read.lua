@@ -13,13 +13,13 @@ local wants_head = ARGV[4] == "1"
 local default_ttl = tonumber(ARGV[5]) -- Nothing, unless the read starts the TTL anew.
 
 refuse_replica()
-local meta = redis.call("HMGET", META, "format", "version", "sealed", "owner", "ttl", "expires")
-local format, version, sealed, owner, ttl, expires = unpack(meta)
+local meta = redis.call("HMGET", META, "format", "version", "sealed", "owner", "ttl", "expires", "runs")
+local format, version, sealed, owner, ttl, expires, runs = unpack(meta)
 
 if format ~= FORMAT or not version then
   local stamp = stamp_of()
   if stamp == "" then
-    return { redis.call("EXISTS", LOG, BLOCKS, unpack(KEYS, 5)) > 0 and "torn" or "absent" }
+    return { redis.call("EXISTS", LOG, BLOCKS, unpack(KEYS, 6)) > 0 and "torn" or "absent" }
   elseif redis.call("HGET", META, "erased") then
     return { "erased" }
   end
@@ -32,7 +32,7 @@ if not edition then
 elseif not has_keys(events, sealed) then
   return { "torn" }
 elseif default_ttl then
-  renew(redis.pcall, tonumber(ttl) or default_ttl, expires)
+  renew(redis.pcall, tonumber(ttl) or default_ttl, expires, nil, not runs)
 end
 local knows_directory = (sealed or "") == known_sealed
 if version == known_stamp and knows_directory and (ttl or "") .. " " .. (owner or "") == known_label then

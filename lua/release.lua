@@ -4,7 +4,7 @@
 
 -- @include lib/thread
 
-local STAGE, token = KEYS[5], ARGV[1]
+local STAGE, token = KEYS[6], ARGV[1]
 
 if redis.call("HGET", META, "holder") == token then
   redis.call("HDEL", META, "hold", "holder")

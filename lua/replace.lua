@@ -6,7 +6,7 @@
 
 -- @include lib/thread
 
-local STAGE, MOVED, FIRST_OLD_KEY = KEYS[5], KEYS[6], 7
+local STAGE, MOVED, FIRST_OLD_KEY = KEYS[6], KEYS[7], 8
 local terms = cjson.decode(ARGV[1]) -- See `Replacing` in src/log/replace.ts.
 local next_version, next_sealed, directory, FIRST_PAGE = ARGV[2], ARGV[3], ARGV[4], 5
 

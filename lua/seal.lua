@@ -6,7 +6,7 @@
 
 -- @include lib/thread
 
-local STAGE = KEYS[5]
+local STAGE = KEYS[6]
 local expected_sealed, next_sealed, directory = ARGV[1], ARGV[2], ARGV[3]
 local sealed_version = ARGV[4] -- The version after the last block.
 local dropped_names, stage_token, FIRST_PAGE = ARGV[5], ARGV[6], 7

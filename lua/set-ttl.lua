@@ -1,6 +1,6 @@
 -- Sets a thread's own TTL, and starts it anew. An offloaded thread stays so. Works on a full server.
 --
--- KEYS: see lib/thread
+-- KEYS: see lib/thread; then its runs' events
 -- Reply: {"ok"}, or {"stale"} when there is no such thread in this format
 
 -- @include lib/thread
@@ -20,4 +20,8 @@ else
 end
 local ms = tonumber(ttl) or tonumber(default_ttl)
 renew(redis.call, ms, ms == 0)
+local events_left = redis.call("PTTL", KEYS[6])
+if ms > 0 and (events_left == -1 or events_left > ms) then
+  redis.call("PEXPIRE", KEYS[6], decimal(ms))
+end
 return { "ok" }

@@ -6,7 +6,7 @@
 
 -- @include lib/thread
 
-local STAGE = KEYS[5]
+local STAGE = KEYS[6]
 local token, is_first, frees_memory, FIRST_PAGE = ARGV[1], ARGV[2] == "1", ARGV[3] == "1", 4
 -- A caller that has been silent for this long has probably crashed. If not, it starts again.
 local TTL_MS, PATIENCE_MS = 60000, 3000

@@ -6,7 +6,7 @@
 --   "erased"    meta holds only the mark of an erasure
 --   "unlocked"  the caller no longer holds the lock
 
-local META, LOG, BLOCKS, LOCK = KEYS[1], KEYS[2], KEYS[3], KEYS[4]
+local META, LOG, BLOCKS, LOCK, RUNS = KEYS[1], KEYS[2], KEYS[3], KEYS[4], KEYS[5]
 local FORMAT = "3"
 
 local function now()
@@ -64,19 +64,20 @@ local function stamp_of(version)
 end
 
 -- Starts the TTL anew; 0 is for ever. Every key gets the same instant, so that the thread expires as a whole. The field
--- `expires` spares each write the question whether there is a TTL to remove.
-local function renew(call, ms, expires, time)
+-- `expires` spares each write the question whether there is a TTL to remove, and `lacks_runs` spares it a key.
+local function renew(call, ms, expires, time, lacks_runs)
+  local keys = (ms > 0 or expires) and { META, LOG, BLOCKS, not lacks_runs and RUNS or nil }
   if ms > 0 then
     local at = decimal((time or now()) + ms)
-    for i = 1, 3 do
-      call("PEXPIREAT", KEYS[i], at)
+    for _, key in ipairs(keys) do
+      call("PEXPIREAT", key, at)
     end
     if not expires then
       call("HSET", META, "expires", "1")
     end
   elseif expires then
-    for i = 1, 3 do
-      call("PERSIST", KEYS[i])
+    for _, key in ipairs(keys) do
+      call("PERSIST", key)
     end
     call("HDEL", META, "expires")
   end

@@ -18,6 +18,7 @@ export class ThreadKeys {
   readonly stem: string;
   readonly meta: string;
   readonly lock: string;
+  readonly runs: string;
   /** The `KEYS` that lua/lib/thread.lua names. */
   readonly all: readonly string[];
 
@@ -25,7 +26,13 @@ export class ThreadKeys {
     this.stem = `${prefix}:{${escape(threadId)}}:`;
     this.meta = `${this.stem}meta`;
     this.lock = `${this.stem}lock`;
-    this.all = [this.meta, `${this.stem}log`, `${this.stem}blocks`, this.lock];
+    this.runs = `${this.stem}runs`;
+    this.all = [this.meta, `${this.stem}log`, `${this.stem}blocks`, this.lock, this.runs];
+  }
+
+  /** What the thread's recent runs have streamed. */
+  get events(): string {
+    return `${this.stem}events`;
   }
 
   /** Holds the pages that are too many for one request, until a script moves them into place. */

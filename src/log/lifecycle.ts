@@ -65,7 +65,8 @@ export async function deleteThread(
     if (facts && applies && !applies(facts)) return { outcome: "kept", facts };
     if (keyspace.coldTier) await keyspace.coldTier.removeAll(thread, meta);
     else if (facts?.object !== undefined) throw threadOffloaded();
-    const moreKeys = [keys.stage, ...(facts && meta.format === String(FORMAT) ? [] : keys.legacy(ALL_LEGACY_STREAMS))];
+    const oldKeys = facts && meta.format === String(FORMAT) ? [] : keys.legacy(ALL_LEGACY_STREAMS);
+    const moreKeys = [keys.events, keys.stage, ...oldKeys];
     const args = [raw?.stamp ?? "", meta.owner ?? "", markMs ?? "", lockToken];
     const reply = await thread.send("delete-thread", args, { moreKeys, replicate: true });
     if (statusOf(reply) === "stale") continue;
@@ -86,7 +87,10 @@ export function convert(thread: Thread): Promise<boolean> {
 /** `ms` is the thread's own TTL, 0 for none, or `undefined` to follow the default. Says whether it exists. */
 export async function setTtl(thread: Thread, ms: number | undefined): Promise<boolean> {
   do {
-    const reply = await thread.send("set-ttl", [ms ?? "", thread.keyspace.settings.ttlMs], { replicate: true });
+    const reply = await thread.send("set-ttl", [ms ?? "", thread.keyspace.settings.ttlMs], {
+      moreKeys: [thread.keys.events],
+      replicate: true,
+    });
     if (statusOf(reply) === "ok") return true;
   } while (await convert(thread));
   return false;
