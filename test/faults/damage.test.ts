@@ -1,8 +1,10 @@
 import { isDeepStrictEqual } from "node:util";
+import { Command } from "@langchain/langgraph";
 import { beforeEach, describe, expect, it } from "vitest";
 import { RedisDeltaSaver } from "../../src/index.js";
 import { collect } from "../support/collect.js";
 import { comparable, comparableTuple } from "../support/comparable.js";
+import { approvalsGraph, deltaList } from "../support/graphs.js";
 import { startNode } from "../support/servers/redis-node.js";
 import { threadConfig } from "../support/scripted-thread.js";
 import { type Random, seededRandom } from "../support/seeded-random.js";
@@ -116,4 +118,43 @@ describe.each([
     },
     120_000 * ROUNDS,
   );
+});
+
+it.each([
+  ["as written", async () => {}],
+  ["at rest", (saver) => saver.end()],
+  ["compacted", (saver) => saver.compact("t")],
+])("an altered namespace or checkpoint id passes no read of any one checkpoint, in a thread %s", async (_, settle) => {
+  const writer = cold();
+  const graph = approvalsGraph(writer, [], { nested: true, list: deltaList });
+  for (const input of [{ done: ["start"] }, new Command({ resume: "yes" })]) await graph.invoke(input, config);
+  const stored = (await collect<any>(writer.list(config))).map((tuple) => tuple.config.configurable);
+  await settle(writer);
+  const { cells, restore } = await storedCells(server.admin);
+  await writer.end();
+  await restore();
+
+  const namespaces = [...new Set(stored.map(({ checkpoint_ns }) => checkpoint_ns))];
+  const places = [...stored, ...namespaces.map((checkpoint_ns) => ({ thread_id: "t", checkpoint_ns }))];
+  const read = async (configurable) => comparableTuple(await cold().getTuple({ configurable }));
+  const whole = await Promise.all(places.map(read));
+  const ids = stored.map(({ checkpoint_id }) => checkpoint_id);
+  const spellings = [...ids, ...namespaces.filter(Boolean)].map((name) => Buffer.from(name));
+  const random = seededRandom(SEED);
+  let noticed = 0;
+  for (const cell of cells) {
+    const spelled = spellings.map((name) => cell.bytes.indexOf(name)).filter((at) => at >= 0);
+    // Where they are compressed, any byte may be part of one.
+    const anywhere = names(Math.ceil(cell.bytes.length / 100)).map(() => random.int(0, cell.bytes.length - 1));
+    for (const at of [...spelled, ...anywhere]) {
+      await cell.replace(flip(cell.bytes, at, random));
+      const outcomes = await Promise.all(
+        places.map((place, n) => outcomeOf(read(place), (tuple) => isDeepStrictEqual(tuple, whole[n]))),
+      );
+      expect(["whole", ...NAMED], `${cell.name} at byte ${at}`).toEqual(expect.arrayContaining(outcomes));
+      if (outcomes.includes("DATA_DAMAGED")) noticed++;
+      await restore();
+    }
+  }
+  expect(noticed).toBeGreaterThan(stored.length);
 });

@@ -6,8 +6,10 @@ import { collect } from "../support/collect.js";
 import { lockKeyOf } from "../support/inspect-redis.js";
 import { startNode, until } from "../support/servers/redis-node.js";
 import { threadConfig } from "../support/scripted-thread.js";
+import { textOf } from "../support/seeded-random.js";
 import { forSuite, names, open, PATIENT_MS } from "./support/fixtures.js";
 import { Ledger, turnsOf } from "./support/ledger.js";
+import { graphOn } from "./support/workload.js";
 
 const server = forSuite(() => startNode());
 const ledger = new Ledger();
@@ -21,7 +23,9 @@ async function startProcess() {
   child.on("message", ({ ack }) => ack && ledger.acks.push(ack));
   async function answerTo(label: string) {
     for await (const [message] of on(child, "message", { close: ["exit"] })) {
-      if (message.label === label) return expect(message.error).toBeUndefined();
+      if (message.label !== label) continue;
+      if (message.error) throw Object.assign(new Error(message.error), { code: message.code });
+      return;
     }
     throw new Error(`The process ended before "${label}"`);
   }
@@ -62,29 +66,52 @@ it("with the lock, every turn of every process is in the thread once", async () 
   await ledger.expectKept(reader);
 });
 
-it("without the lock, threads fork and every branch reads back whole", async () => {
+it.each(["sync", "async", "exit"])("without the lock, a turn is in the head or is refused: %s", async (durability) => {
+  const threadId = `free ${durability}`;
+  const [taken, refused] = [[], []];
+  const takeTurns = async (worker, at: number) => {
+    for (const label of names(8, `by ${at}`)) {
+      await worker.turn({ threadId, label, durability }).then(
+        () => taken.push(label),
+        (error) => refused.push(error.code),
+      );
+    }
+  };
   // All four ask for the thread before any of them can write to it.
   await server.admin.client("PAUSE", PATIENT_MS, "WRITE");
-  const contending = contend(["free"]);
+  const contending = Promise.all(workers.map(takeTurns));
   await until(async () => (await server.info("blocked_clients")) === "4");
   await server.admin.client("UNPAUSE");
-  const [taken] = await contending;
+  await contending;
+
+  expect(new Set(refused)).toEqual(new Set(["THREAD_CONFLICT"]));
   const reader = await open(server);
-  const tuples = await collect(reader.list(threadConfig("free")));
+  const { messages, diff, delta } = (await graphOn(reader).getState(threadConfig(threadId))).values;
+  const ids = messages.map(({ id }) => id);
+  expect(taken).not.toEqual([]);
+  expect(taken.map((label) => ids[ids.indexOf(label) + 1])).toEqual(taken.map((label) => `re ${label}`));
+  // A refused turn may have left its input behind, but no channel has more than the others.
+  const texts = ids.map((id) => textOf(id, 200));
+  expect({ diff, delta }).toEqual({ diff: texts, delta: texts });
+});
+
+it("forks that processes make at once from a named checkpoint all read back whole", async () => {
+  await workers[0].turn({ threadId: "forked", label: "first" });
+  const reader = await open(server);
+  const from = (await reader.getTuple(threadConfig("forked"))).config.configurable;
+  await workers[0].turn({ threadId: "forked", label: "second" });
+  const labels = names(4, "fork");
+  await Promise.all(workers.map((worker, at) => worker.turn({ threadId: "forked", label: labels[at], from })));
+  const tuples = await collect(reader.list(threadConfig("forked")));
   const parents = new Set(tuples.map(({ parentConfig }) => parentConfig?.configurable.checkpoint_id));
-  const heads = tuples.filter(({ checkpoint }) => !parents.has(checkpoint.id));
-  expect(heads.length).toBeGreaterThan(1);
-  const seen = new Set();
-  for (const { checkpoint } of heads) {
-    const turns = await turnsOf(reader, "free", { checkpoint_id: checkpoint.id }, { forked: true });
-    const request = { config: threadConfig("free", { checkpoint_id: checkpoint.id }), channels: ["delta"] };
+  const branches = [];
+  for (const { config } of tuples.filter(({ checkpoint }) => !parents.has(checkpoint.id))) {
+    branches.push(await turnsOf(reader, "forked", config.configurable, { forked: true }));
+    const request = { config, channels: ["delta"] };
     const walked = await BaseCheckpointSaver.prototype.getDeltaChannelHistory.call(reader, request);
     expect(await reader.getDeltaChannelHistory(request)).toEqual(walked);
-    expect(new Set(turns).size).toBe(turns.length);
-    for (const label of turns) seen.add(label);
   }
-  expect(seen).toEqual(new Set(taken.flat()));
-  await ledger.expectKept(reader);
+  expect(branches.toSorted()).toEqual([...labels, "second"].map((label) => ["first", label]));
 });
 
 it("a process that is killed while it holds the lock frees it, as does one killed while it waits", async () => {

@@ -31,8 +31,8 @@ export const graphOn = (checkpointer) =>
     .addEdge(START, "reply")
     .compile({ checkpointer });
 
-export const takeTurn = (saver, threadId: string, label: string, rest: object = {}) =>
-  graphOn(saver).invoke(say(HumanMessage, label), { ...threadConfig(threadId, rest), durability: "sync" });
+export const takeTurn = (saver, threadId: string, label: string, rest: object = {}, durability: any = "sync") =>
+  graphOn(saver).invoke(say(HumanMessage, label), { ...threadConfig(threadId, rest), durability });
 
 export const digestOf = (value: unknown) =>
   createHash("sha1")
