@@ -70,7 +70,8 @@ export class ChangeCapture {
         const stored = isCopy && isDiffChain(value) ? handleFor(value) : value;
         return { channel, node: this.value(channel, stored) };
       });
-    return { kind: "checkpoint", namespace, id, header, metadata: this.captures.value(metadata), values };
+    const { signal } = this.config;
+    return { kind: "checkpoint", namespace, id, signal, header, metadata: this.captures.value(metadata), values };
   }
 
   writes(writes: readonly PendingWrite[], taskId: string, taskPath: string | undefined): Change {
@@ -79,6 +80,7 @@ export class ChangeCapture {
       kind: "writes",
       namespace,
       id: ids.required("checkpoint_id", ids.checkpoint(this.config)),
+      signal: this.config.signal,
       taskId: ids.text("taskId", taskId),
       taskPath: ids.text("taskPath", taskPath ?? ""),
       values: writes.map(([channel, value], i) => {

@@ -1,9 +1,7 @@
-import { readsAs } from "../delta/node.js";
 import { RedisDeltaError } from "../errors.js";
 import type { LogEvent } from "../format/event.js";
-import type { RecordSet } from "../format/record-set.js";
-import type { Version } from "../format/version.js";
-import { groupBy } from "../group-by.js";
+import type { StoredRecord, WritesRecord } from "../format/records.js";
+import { isSameEdition, type Version } from "../format/version.js";
 import type { Guard } from "../log/append.js";
 import type { Change, WritesChange } from "../log/change.js";
 import { recordSets } from "../log/history.js";
@@ -17,7 +15,7 @@ function threadConflict(): RedisDeltaError {
   return new RedisDeltaError("THREAD_CONFLICT", `${problem}. ${next}`);
 }
 
-export function threadDeleted(): RedisDeltaError {
+function threadDeleted(): RedisDeltaError {
   const problem = "The thread was deleted or has expired since this run read it, so nothing was written";
   return new RedisDeltaError("THREAD_NOT_FOUND", `${problem}. A new run may use its id.`);
 }
@@ -26,22 +24,24 @@ export function threadDeleted(): RedisDeltaError {
 export interface Start {
   /** Absent when there was no such thread. */
   readonly version: Version | undefined;
-  /** The thread's head at that time, and the checkpoint that was read. */
+  /** The thread's head at that time. */
   readonly head: string | undefined;
-  readonly recordSet: RecordSet | undefined;
   /** Whether the caller named the checkpoint, and so means to fork. */
   readonly isNamed: boolean;
 }
 
+const taskOf = ({ id, taskId }: WritesRecord | WritesChange): string => `${id} ${taskId}`;
+
 /**
  * The writes of one run of the root graph, its subgraphs included, or of one `updateState`. They are refused if they
  * would leave another's acknowledged turn out of the head, or bring a deleted thread back.
+ *
+ * Of two turns that go on from one checkpoint, the first to write anything there wins. Pending writes count, because a
+ * `DeltaChannel` replays all of an ancestor's, and because an answer that leads to another question writes nothing else.
  */
 export class Turn implements Guard {
   /** Lets the turn's calls share what they know, even where the cache is off or has no room for it. */
   cache: ThreadCache | undefined;
-  /** Pending writes that were stored before anything showed them to be this turn's. */
-  earlier: readonly WritesChange[] = [];
   private life: string | undefined;
   /** The version as of its read or its last write. While the thread is there, nobody else has written. */
   private known: Version | undefined;
@@ -49,25 +49,27 @@ export class Turn implements Guard {
   private head: string | undefined;
   private hasWritten = false;
   private refusal: unknown;
+  /** The subgraphs that another turn has written in since this one began. */
+  private takenNamespaces: Set<string> | undefined;
+  /** The inputs that an aborted turn has written since. They have the task ids that this turn's would have. */
+  private takenInputs: Set<string> | undefined;
 
+  /** `earlier` are pending writes that were stored before anything showed them to be this turn's. */
   constructor(
     readonly threadId: string,
     readonly start: Start,
-    private readonly signal?: AbortSignal,
+    private earlier: readonly WritesChange[] = [],
   ) {
     this.life = start.version?.life;
     this.known = start.version;
     this.head = start.head;
   }
 
-  get isAborted(): boolean {
-    return this.signal?.aborted === true;
-  }
-
   check(reader: Reader, changes: readonly Change[]): Promise<void> | undefined {
     if (this.refusal) throw this.refusal;
     if (this.life !== undefined && (!reader.view.exists || reader.version.life !== this.life)) throw threadDeleted();
-    if (!reader.view.exists || (reader.version === this.known && this.earlier.length === 0)) return undefined;
+    if (!reader.view.exists || (this.start.isNamed && !this.hasWritten)) return undefined;
+    if (reader.version === this.known && !this.takenNamespaces && !this.takenInputs) return undefined;
     return this.checkOthers(reader, changes);
   }
 
@@ -79,6 +81,7 @@ export class Turn implements Guard {
   accept({ version }: LogEvent, changes: readonly Change[]): void {
     this.life = version.life;
     this.known = version;
+    this.earlier = [];
     for (const { kind, namespace, id } of changes) {
       if (kind !== "checkpoint" || namespace !== "") continue;
       const isFork = this.start.isNamed && !this.hasWritten;
@@ -88,46 +91,48 @@ export class Turn implements Guard {
   }
 
   private async checkOthers(reader: Reader, changes: readonly Change[]): Promise<void> {
-    if (this.start.isNamed && !this.hasWritten) return;
-    if ((await this.isOvertaken(reader, changes)) || (await this.isShadowed(reader, changes))) throw threadConflict();
+    if ((await this.isOvertaken(reader, changes)) || (await this.isContested(reader, changes))) throw threadConflict();
   }
 
   /** A fork has given up the head on purpose. It is overtaken only by a run that has gone on from it. */
   private async isOvertaken(reader: Reader, changes: readonly Change[]): Promise<boolean> {
     const head = this.head ?? "";
     if ((reader.head ?? "") <= head) return false;
+    const own = changes.flatMap(({ kind, namespace, id }) => (kind === "checkpoint" && namespace === "" ? id : []));
     for await (const { id, checkpoint } of recordSets(reader, { namespace: "" })) {
       if (id <= head) break;
-      const isOwn = changes.some((change) => change.kind === "checkpoint" && change.id === id);
-      if (checkpoint && !checkpoint.aborted && !isOwn && (!this.start.isNamed || checkpoint.parentId === head))
-        return true;
+      if (!checkpoint || own.includes(id) || (this.start.isNamed && checkpoint.parentId !== head)) continue;
+      // What an aborted run left can be passed by, but only with a greater id.
+      if (!checkpoint.aborted || own.some((ownId) => ownId < id)) return true;
     }
     return false;
   }
 
-  /**
-   * Two turns from one checkpoint give their input the same task id, and the first write of a task is the one that stays.
-   * A `DeltaChannel` would then be rebuilt with the other turn's input in place of this one's.
-   */
-  private async isShadowed(reader: Reader, changes: readonly Change[]): Promise<boolean> {
-    const { recordSet: started } = this.start;
-    const isNew = (change: Change): change is WritesChange =>
-      change.kind === "writes" &&
-      change.namespace === "" &&
-      !(
-        change.id === started?.id && started.writes.some(({ taskId, index }) => taskId === change.taskId && index >= 0)
-      );
-    for (const [id, own] of groupBy([...this.earlier, ...changes].filter(isNew), (change) => change.id)) {
-      const stored = groupBy((await reader.find("", id))?.writes ?? [], (write) => write.taskId);
-      for (const { taskId, values } of own) {
-        const rivals = (stored.get(taskId) ?? []).filter(({ index }) => index >= 0);
-        if (rivals.length === 0 || values.every(({ index }) => index < 0)) continue;
-        const nodes = await reader.values(rivals);
-        const differs = ({ index, channel }: (typeof rivals)[number], i: number): boolean =>
-          !values.some((value) => value.index === index && value.channel === channel && readsAs(value.node, nodes[i]));
-        if (rivals.some(differs)) return true;
+  /** Whether another turn has begun to write where this one is. */
+  private async isContested(reader: Reader, changes: readonly Change[]): Promise<boolean> {
+    const { head = "", start } = this;
+    for (const record of await this.othersRecords(reader)) {
+      if (record.kind === "history") continue;
+      if (record.namespace !== "") {
+        if (!record.aborted && !start.isNamed) (this.takenNamespaces ??= new Set()).add(record.namespace);
+      } else if (record.kind === "writes" && (start.isNamed ? record.id === head : record.id >= head)) {
+        if (!record.aborted) return true;
+        const isInput = record.taskPath === "" && record.cells.some(({ index }) => index >= 0);
+        if (isInput) (this.takenInputs ??= new Set()).add(taskOf(record));
       }
     }
-    return false;
+    return changes.some(
+      (change) =>
+        this.takenNamespaces?.has(change.namespace) ||
+        (change.kind === "writes" && this.takenInputs?.has(taskOf(change))),
+    );
+  }
+
+  /** What others have appended since `known`. A prune numbers the events anew, and then only checkpoints can tell. */
+  private async othersRecords(reader: Reader): Promise<StoredRecord[]> {
+    if (this.known && !isSameEdition(this.known, reader.version)) return [];
+    const own = new Set(this.earlier.map(taskOf));
+    const records = await reader.recordsAfter(this.known?.events ?? 0);
+    return records.filter((record) => record.kind !== "writes" || !own.delete(taskOf(record)));
   }
 }

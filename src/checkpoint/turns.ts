@@ -1,51 +1,69 @@
 // LangGraph does not tell a saver which run a call belongs to. What it does pass on is enough:
-// - A run's `getTuple` and all its writes share one `config.metadata` object, and one `config.signal`.
-// - Its subgraphs have that signal among their abort signals.
+// - A run's `getTuple` and all its writes share one `config.metadata` object.
+// - Only a run has a `config.writer`, and its subgraphs have the same one.
 // - `updateState` hands `put` the very `metadata.parents` that `getTuple` gave it, and gives `putWrites` the same config.
+//   The id of its first task follows from the checkpoint's.
 import type { RunnableConfig } from "@langchain/core/runnables";
-import type { CheckpointMetadata, CheckpointTuple } from "@langchain/langgraph-checkpoint";
+import { type CheckpointMetadata, type CheckpointTuple, INTERRUPT, uuid5 } from "@langchain/langgraph-checkpoint";
 import { LRUCache } from "lru-cache";
-import type { Guard } from "../log/append.js";
 import type { CheckpointChange, WritesChange } from "../log/change.js";
 import type { Thread } from "../log/thread.js";
-import { type Start, threadDeleted, Turn } from "./turn.js";
+import { type Start, Turn } from "./turn.js";
 
 /** A read outside a run, which may be the start of an update. */
 interface Look {
   readonly threadId: string;
+  readonly id: string;
   readonly start: Start;
   readonly step: unknown;
 }
 
-/** The latest such read of a thread. */
+/** The latest such read that found one checkpoint, or that found none. */
 interface LastLook {
-  readonly life: string | undefined;
-  readonly id: string | undefined;
-  /** How many reads found no checkpoint, and have not been followed by a first one. */
-  empties: number;
+  readonly start: Start;
+  /** How many reads there have been. Each that found no checkpoint may be followed by one update. */
+  unused: number;
 }
 
+/** An update that has begun with pending writes. */
+interface Update {
+  readonly turn: Turn;
+  readonly written: WritesChange[];
+}
+
+const NOTHING: Start = { version: undefined, head: undefined, isNamed: false };
+const UUID = /^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$/;
 const REMEMBERED_CHARACTERS = 1024 * 1024;
-const ENTRY_CHARACTERS = 128;
+const ENTRY_CHARACTERS = 256;
 /** An update writes sooner than this after its read. */
 const UPDATE_MS = 30_000;
 
 const isObject = (value: unknown): value is object => typeof value === "object" && value !== null;
 
-function rootSignalOf(config: RunnableConfig): object | undefined {
-  const signal: unknown = config.configurable?.__pregel_abort_signals?.externalAbortSignal ?? config.signal;
-  return isObject(signal) ? signal : undefined;
+const lookName = (threadId: string, id: string): string => `${id} ${threadId}`;
+
+function beginsUpdate({ id, taskId }: WritesChange): boolean {
+  return UUID.test(id) && [INTERRUPT, "__input__"].some((name) => uuid5(name, id) === taskId);
+}
+
+/** A run or an update from a named checkpoint also asks for the head, to see whether that is the same. */
+function asksIfHead({ configurable }: RunnableConfig, start: Start): boolean {
+  return !start.isNamed && Object.hasOwn(configurable ?? {}, "checkpoint_id");
+}
+
+function writerOf(config: RunnableConfig): object | undefined {
+  return "writer" in config && typeof config.writer === "function" ? config.writer : undefined;
 }
 
 /** Finds the turn that a call belongs to. A direct call belongs to none. */
 export class Turns {
   private readonly byMetadata = new WeakMap<object, Turn>();
-  private readonly bySignal = new WeakMap<object, Map<string, Turn>>();
+  private readonly byWriter = new WeakMap<object, Map<string, Turn>>();
   private readonly looks = new WeakMap<object, Look>();
-  private readonly written = new WeakMap<RunnableConfig, WritesChange[]>();
+  private readonly updates = new WeakMap<RunnableConfig, Update>();
   private readonly lastLooks = new LRUCache<string, LastLook>({
     maxSize: REMEMBERED_CHARACTERS,
-    sizeCalculation: (_, threadId) => threadId.length + ENTRY_CHARACTERS,
+    sizeCalculation: (_, name) => name.length + ENTRY_CHARACTERS,
     ttl: UPDATE_MS,
     ttlResolution: 0,
   });
@@ -54,8 +72,8 @@ export class Turns {
   of(config: RunnableConfig, threadId: string): Turn | undefined {
     const own = isObject(config.metadata) ? this.byMetadata.get(config.metadata) : undefined;
     if (own?.threadId === threadId) return own;
-    const signal = config.configurable?.checkpoint_ns ? rootSignalOf(config) : undefined;
-    return signal && this.bySignal.get(signal)?.get(threadId);
+    const writer = config.configurable?.checkpoint_ns ? writerOf(config) : undefined;
+    return writer && this.byWriter.get(writer)?.get(threadId);
   }
 
   /** To call after a read in the root namespace. */
@@ -65,79 +83,60 @@ export class Turns {
     start: Start,
     tuple: CheckpointTuple | undefined,
   ): void {
-    const { metadata, signal, configurable } = config;
-    if (!isObject(metadata) || !isObject(signal)) return this.noteLook(threadId, start, tuple);
-    const running = this.of(config, threadId);
-    // A run from a named checkpoint also asks for the head, to see whether that is the same.
-    if (running?.start.isNamed && !start.isNamed && Object.hasOwn(configurable ?? {}, "checkpoint_id")) return;
-    const turn = new Turn(threadId, start, signal);
+    const [{ metadata }, writer] = [config, writerOf(config)];
+    if (!isObject(metadata) || !writer) return this.noteLook(config, threadId, start, tuple);
+    if (this.of(config, threadId)?.start.isNamed && asksIfHead(config, start)) return;
+    const turn = new Turn(threadId, start);
     turn.cache = cache;
     this.byMetadata.set(metadata, turn);
-    const root = rootSignalOf(config)!;
-    const turns = this.bySignal.get(root) ?? new Map<string, Turn>();
     // A node may read its own thread, with a config that leads back to its run.
-    if (turns.get(threadId) === running) this.bySignal.set(root, turns.set(threadId, turn));
+    if (config.configurable?.__pregel_read !== undefined) return;
+    this.byWriter.set(writer, (this.byWriter.get(writer) ?? new Map<string, Turn>()).set(threadId, turn));
   }
 
   /** For a checkpoint that no run writes: the update that does, if it is one. */
   forCheckpoint(
     config: RunnableConfig,
     threadId: string,
-    change: CheckpointChange,
+    { namespace, header }: CheckpointChange,
     metadata: CheckpointMetadata | undefined,
   ): Turn | undefined {
     const { source, step, parents } = metadata ?? {};
-    if (change.namespace !== "" || !(source === "update" || source === "input" || source === "fork")) return undefined;
+    if (namespace !== "" || !(source === "update" || source === "input" || source === "fork")) return undefined;
     const look = isObject(parents) ? this.looks.get(parents) : undefined;
     if (look?.threadId === threadId && step === Number(look.step) + 1) {
-      if (source !== "fork" && change.header.parentId !== look.start.recordSet?.id) return undefined;
-      const turn = new Turn(threadId, look.start);
-      turn.earlier = this.written.get(config) ?? [];
-      return turn;
+      if (source !== "fork" && header.parentId !== look.id) return undefined;
+      return new Turn(threadId, look.start, this.updates.get(config)?.written);
     }
-    const last = change.header.parentId === undefined ? this.lastLooks.get(threadId) : undefined;
-    if (!last?.empties) return undefined;
-    last.empties--;
-    const isUpdate = source === "update" ? step === 0 : source === "input" && step === -1;
-    return isUpdate
-      ? new Turn(threadId, { version: undefined, head: undefined, recordSet: undefined, isNamed: false })
-      : undefined;
+    const isFirst = source === "update" ? step === 0 : source === "input" && step === -1;
+    const last = isFirst && header.parentId === undefined ? this.lastLooks.get(lookName(threadId, "")) : undefined;
+    if (!last?.unused) return undefined;
+    last.unused--;
+    return new Turn(threadId, NOTHING);
   }
 
-  /** For pending writes that no run makes. Those of an update must not bring back the thread that it read. */
-  forWrites(config: RunnableConfig, threadId: string, change: WritesChange): Guard | undefined {
-    const last = change.namespace === "" ? this.lastLooks.get(threadId) : undefined;
-    if (last?.id !== change.id) return undefined;
-    const written = this.written.get(config);
-    if (written) written.push(change);
-    else this.written.set(config, [change]);
-    return guardLife(last);
+  /**
+   * For pending writes that no run makes: the update that does, if it is one. They do not say which read they follow, so
+   * they are held to the latest of their checkpoint. The update's checkpoint does say, and is held to that.
+   */
+  forWrites(config: RunnableConfig, threadId: string, change: WritesChange): Turn | undefined {
+    let update = this.updates.get(config);
+    if (!update) {
+      const last = change.namespace === "" ? this.lastLooks.get(lookName(threadId, change.id)) : undefined;
+      if (!last || !beginsUpdate(change)) return undefined;
+      this.updates.set(config, (update = { turn: new Turn(threadId, last.start), written: [] }));
+    }
+    update.written.push(change);
+    return update.turn;
   }
 
-  private noteLook(threadId: string, start: Start, tuple: CheckpointTuple | undefined): void {
+  private noteLook(config: RunnableConfig, threadId: string, start: Start, tuple: CheckpointTuple | undefined): void {
+    if (!tuple && start.isNamed) return;
+    const id = tuple?.checkpoint.id ?? "";
     const parents: unknown = tuple?.metadata?.parents;
-    if (isObject(parents)) this.looks.set(parents, { threadId, start, step: tuple!.metadata!.step });
-    const empties = start.head === undefined && !start.isNamed ? 1 + (this.lastLooks.get(threadId)?.empties ?? 0) : 0;
-    this.lastLooks.set(threadId, { life: start.version?.life, id: tuple?.checkpoint.id, empties });
+    if (isObject(parents)) this.looks.set(parents, { threadId, id, start, step: tuple!.metadata!.step });
+    const last = this.lastLooks.get(lookName(threadId, id));
+    if (last?.start.isNamed && asksIfHead(config, start)) return;
+    this.lastLooks.set(lookName(threadId, id), { start, unused: 1 + (last?.unused ?? 0) });
   }
-}
-
-const guards = new WeakMap<LastLook, Guard>();
-
-/** The writes that follow one read share a guard, so that they can share a round trip. */
-function guardLife(last: LastLook): Guard {
-  let guard = guards.get(last);
-  if (guard) return guard;
-  guard = {
-    isAborted: false,
-    check(reader) {
-      if (reader.view.exists && reader.version.life === last.life) return undefined;
-      return reader
-        .find("", last.id!)
-        .then((found) => (found?.checkpoint ? undefined : Promise.reject(threadDeleted())));
-    },
-    accept() {},
-  };
-  guards.set(last, guard);
-  return guard;
 }

@@ -17,7 +17,7 @@ import {
   type WriteCell,
 } from "./records.js";
 
-const [CHECKPOINT, WRITES, HISTORY] = [0, 1, 2];
+const [CHECKPOINT, WRITES, HISTORY, ABORTED_WRITES] = [0, 1, 2, 3];
 const [BUNDLED, ABORTED] = [1, 2];
 
 const text = (wire: Wire): string => fromWire(wire) as string;
@@ -108,7 +108,8 @@ function checkpointFromWire({ namespace, id }: Address, wire: Wire[]): Checkpoin
 
 export function recordToWire(record: StoredRecord): Wire {
   if (record.kind === "checkpoint") return checkpointToWire(record);
-  const wire = [record.kind === "writes" ? WRITES : HISTORY, toWire(record.namespace), toWire(record.id)];
+  const kind = record.kind === "history" ? HISTORY : record.aborted ? ABORTED_WRITES : WRITES;
+  const wire = [kind, toWire(record.namespace), toWire(record.id)];
   if (record.kind === "writes") {
     wire.push(toWire(record.taskId), toWire(record.taskPath));
     for (const cell of record.cells) wire.push(toWire(cell.channel), cell.index, cellToWire(cell));
@@ -123,13 +124,14 @@ export function recordFromWire(stored: Wire): StoredRecord {
   const wire = stored as Wire[];
   const [namespace, id] = [text(wire[1]), text(wire[2])];
   if (wire[0] === CHECKPOINT) return checkpointFromWire({ namespace, id }, wire.slice(3));
-  if (wire[0] === WRITES) {
+  if (wire[0] === WRITES || wire[0] === ABORTED_WRITES) {
     const cells: WriteCell[] = [];
     for (let i = 5; i < wire.length; i += 3) {
       const { channel, links, piece } = cellFromWire(wire[i], wire[i + 2]);
       cells.push({ channel, links, piece, index: wire[i + 1] as number });
     }
-    return { kind: "writes", namespace, id, taskId: text(wire[3]), taskPath: text(wire[4]), cells };
+    const aborted = wire[0] === ABORTED_WRITES;
+    return { kind: "writes", namespace, id, taskId: text(wire[3]), taskPath: text(wire[4]), cells, aborted };
   }
   if (wire[0] !== HISTORY) throw damaged("a record is of no known kind");
   const cells: TaskCell[] = [];

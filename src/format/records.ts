@@ -53,6 +53,8 @@ export interface WritesRecord extends Address {
   readonly taskId: string;
   readonly taskPath: string;
   readonly cells: readonly WriteCell[];
+  /** As for a checkpoint. */
+  readonly aborted?: boolean | undefined;
 }
 
 /** A pending write; or, in a history, the seed that the writes apply to, which has no task. */

@@ -25,8 +25,6 @@ export interface Claim {
 
 /** A caller's condition on its writes. It is checked against the very version that they are appended at. */
 export interface Guard {
-  /** Whether the caller has been told already that its work failed. */
-  readonly isAborted: boolean;
   /** Throws or rejects to refuse the changes. */
   check(reader: Reader, changes: readonly Change[]): Promise<void> | undefined;
   /** Told that Redis has confirmed a refusal. */
@@ -133,7 +131,7 @@ async function attempt(
   let isStored = false;
   try {
     for (const change of changes) {
-      const sealing = plan.add(change, terms.guard?.isAborted);
+      const sealing = plan.add(change, change.signal?.aborted);
       if (sealing) await sealing;
     }
     const events = draft.events(checkpoints);

@@ -7,14 +7,19 @@ export interface ChannelValue {
   readonly node: Node;
 }
 
-export interface CheckpointChange extends Address {
+interface Call extends Address {
+  /** Once it is aborted, the caller has been told that its work failed. */
+  readonly signal?: AbortSignal | undefined;
+}
+
+export interface CheckpointChange extends Call {
   readonly kind: "checkpoint";
   readonly header: CheckpointHeader;
   readonly metadata: Node;
   readonly values: readonly ChannelValue[];
 }
 
-export interface WritesChange extends Address {
+export interface WritesChange extends Call {
   readonly kind: "writes";
   readonly taskId: string;
   readonly taskPath: string;

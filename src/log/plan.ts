@@ -95,7 +95,7 @@ export class Plan {
     if (change.kind === "checkpoint") return this.addCheckpoint(change, cells, metadata, flags);
     const { kind, namespace, id, taskId, taskPath, values } = change;
     const indexed = cells.map(({ channel, links, piece }, i) => ({ channel, links, piece, index: values[i].index }));
-    this.sink.addRecord({ kind, namespace, id, taskId, taskPath, cells: indexed });
+    this.sink.addRecord({ kind, namespace, id, taskId, taskPath, cells: indexed, aborted: flags.aborted });
   }
 
   private addCheckpoint(

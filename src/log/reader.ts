@@ -111,6 +111,16 @@ export class Reader {
     for (const event of this.tail) yield event.records;
   }
 
+  /** The records of the events that follow `event`. */
+  async recordsAfter(event: number): Promise<StoredRecord[]> {
+    const blocks = this.blocks.filter(({ row }) => row.events > event);
+    await this.fetch(blocks);
+    return [
+      ...blocks.flatMap((block) => block.recordsAfter(event)),
+      ...this.tail.flatMap(({ version, records }) => (version.events > event ? records : [])),
+    ];
+  }
+
   /** The digest of an event, if the log has reached it. */
   async digestAt(events: number): Promise<number | undefined> {
     const block = this.blocks.find(({ row }) => row.events >= events);

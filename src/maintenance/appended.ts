@@ -15,11 +15,5 @@ export async function appendedSince(before: Reader): Promise<{ reader: Reader; r
   const { thread, version } = before;
   const reader = new Reader(thread, await sync(thread));
   if (reader.view !== before.view || !isSameEdition(reader.version, version)) throw new ThreadChanged();
-  const blocks = reader.blocks.filter(({ row }) => row.events > version.events);
-  await reader.fetch(blocks);
-  const records = [
-    ...blocks.flatMap((block) => block.recordsAfter(version.events)),
-    ...reader.tail.flatMap((event) => (event.version.events > version.events ? event.records : [])),
-  ];
-  return { reader, records };
+  return { reader, records: await reader.recordsAfter(version.events) };
 }

@@ -74,7 +74,7 @@ export class Calls {
           if (!tuple && id !== undefined) this.missed.note(thread, { namespace, id });
           if (namespace !== "") return tuple;
           const version = reader.view.exists ? reader.version : undefined;
-          this.turns.noteRead(config, thread, { version, head: reader.head, recordSet, isNamed: !isHead }, tuple);
+          this.turns.noteRead(config, thread, { version, head: reader.head, isNamed: !isHead }, tuple);
           return tuple;
         };
         const reading = read(thread, load, isHead);

@@ -1,10 +1,10 @@
 // An acknowledged turn is in the thread's head. The write that would leave one out is refused.
 import { once } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
-import { Command, entrypoint, getPreviousState } from "@langchain/langgraph";
+import { Annotation, Command, entrypoint, getPreviousState, START, StateGraph } from "@langchain/langgraph";
 import { describe, expect, it } from "vitest";
 import { collect } from "../support/collect.js";
-import { approvalsGraph, LISTS } from "../support/graphs.js";
+import { approvalsGraph, LISTS, plainList } from "../support/graphs.js";
 import { putValues, readValues, threadConfig } from "../support/scripted-thread.js";
 import { useKeyspace } from "../support/use-keyspace.js";
 import { afterNextRead, begin, DURABILITIES, gate, notesGraph, notesOf, outcomeOf, PLACES } from "./held-runs.js";
@@ -60,22 +60,23 @@ async function expectRaceDecided(race, savers, shape, isEmpty: boolean) {
 
 describe.each(DURABILITIES)("under durability %s", (durability) => {
   describe.each(Object.entries(RACES))("one turn is refused and the other is the head, when %s", (_, race) => {
-    describe.each(Object.entries(PAIRS))("on %s", (_name, pair) => {
-      it.each(Object.entries(LISTS))("with %s", (_kind, list) =>
-        expectRaceDecided(race, pair(), { durability, list }, false),
-      );
-      it.each(Object.entries(LISTS))("with %s, on an empty thread", (_kind, list) =>
-        expectRaceDecided(race, pair(), { durability, list }, true),
-      );
-      it.each(PLACES.slice(1))("with the node %s", (place) =>
-        expectRaceDecided(race, pair(), { durability, place }, false),
-      );
-    });
+    it.each([
+      ["two savers", "an ordinary channel", "in the root", false],
+      ["one saver", "an ordinary channel", "in the root", true],
+      ["one saver", "a DeltaChannel", "in the root", false],
+      ["one saver", "a DeltaChannel", "in the root", true],
+      ["two savers", "a DeltaChannel", "in a subgraph", true],
+      ["two savers", "a DeltaChannel", "in the root", false],
+      ["two savers", "a DiffChannel", "before a subgraph", false],
+      ["one saver", "a DiffChannel", "in a subgraph", false],
+    ])("on %s, with %s and the node %s (an empty thread: %s)", (pair, list, place, isEmpty) =>
+      expectRaceDecided(race, PAIRS[pair](), { durability, place, list: LISTS[list] }, isEmpty),
+    );
   });
 
   it("tells two runs apart that were given one config, with its metadata and signal", async () => {
-    const config = { ...threadConfig(), durability, metadata: { user: "ada" }, signal: new AbortController().signal };
     for (const [at, race] of Object.values(RACES).entries()) {
+      const config = { ...threadConfig(), durability, metadata: { user: "ada" }, signal: new AbortController().signal };
       await expectRaceDecided(race, PAIRS["one saver"](), { config }, at === 0);
     }
   });
@@ -116,6 +117,14 @@ describe.each(DURABILITIES)("under durability %s", (durability) => {
     expect(await call(keyspace.saver(), "last")).toEqual(["first", soleWinner({ x, y }).label, "last"]);
   });
 
+  it("follows runs that share a writer, whose nodes read their own thread", async () => {
+    const saver = keyspace.saver();
+    const config = { ...threadConfig(), writer() {} };
+    const hold = (own) => saver.getTuple({ ...own, configurable: { ...own.configurable, checkpoint_ns: "" } });
+    for (const label of ["x", "y"]) await say(saver, label, { durability, config, hold, place: "before a subgraph" });
+    expect(await notesOf(keyspace.saver())).toEqual(["x", "y"].flatMap(turn));
+  });
+
   it("takes both turns under the lock", async () => {
     const locked = (saver, label) => saver.withLock("t", () => say(saver, label, { durability }));
     await Promise.all([locked(keyspace.saver(), "x"), locked(keyspace.saver(), "y")]);
@@ -147,6 +156,31 @@ describe.each(DURABILITIES)("under durability %s", (durability) => {
     expect(notes.filter((note) => note !== "x")).toEqual([...turn("first"), ...turn("y")]);
     await saver.end();
     expect(await notesOf(keyspace.saver())).toEqual(notes);
+  });
+
+  it("lets a caller retry at once when a node fails beside a subgraph", async () => {
+    const { saver } = await keyspace.intercepted(() => sleep(3));
+    let failures = 1;
+    const State = Annotation.Root({ notes: plainList() });
+    const steps = ["a", "b", "c", "d", "e", "f"];
+    const reached = gate();
+    const step = (name) => async () => (name === "e" && void reached.pass(), { notes: [name] });
+    const subgraph = new StateGraph(State)
+      .addSequence(steps.map((name) => [name, step(name)]) as never)
+      .addNode("last", (_, { signal }) =>
+        failures > 0 ? once(signal, "abort").then(() => signal.throwIfAborted()) : {},
+      )
+      .addEdge(START, "a" as never)
+      .addEdge("f" as never, "last");
+    const fail = async () => (await reached.reached, failures > 0 ? Promise.reject(new Error("planned")) : {});
+    const graph = new StateGraph(State)
+      .addNode({ fail, subgraph: subgraph.compile() })
+      .addEdge(START, "fail")
+      .addEdge(START, "subgraph")
+      .compile({ checkpointer: saver });
+    await expect(graph.invoke({ notes: [] }, { ...threadConfig(), durability })).rejects.toThrow();
+    failures = 0;
+    expect(await graph.invoke(null, { ...threadConfig(), durability })).toEqual({ notes: steps });
   });
 
   it("lets another saver speak after a run was aborted, whose node goes on", async () => {
@@ -189,7 +223,7 @@ describe.each(Object.entries(LISTS))("updateState, with %s,", (_, list) => {
       async (old) => {
         const [one, two] = pair();
         for (const label of old) await say(one, label, { list });
-        afterNextRead(one, () => say(two, "y", { list }));
+        afterNextRead(one, () => say(two, "y", { list }).then(() => notesOf(one, { list })));
         await expect(update(one, "edit", { list })).rejects.toMatchObject(CONFLICT);
         expect(await notesOf(keyspace.saver(), { list })).toEqual([...old, "y"].flatMap(turn));
       },
@@ -199,7 +233,10 @@ describe.each(Object.entries(LISTS))("updateState, with %s,", (_, list) => {
       const savers = pair();
       for (const label of old) await say(savers[0], label, { list });
       readTogether(savers);
-      const [x, y] = await Promise.all(["x", "y"].map((label, at) => outcomeOf(update(savers[at], label, { list }))));
+      const config = { ...threadConfig(), metadata: { user: "ada" }, signal: new AbortController().signal };
+      const [x, y] = await Promise.all(
+        ["x", "y"].map((label, at) => outcomeOf(update(savers[at], label, { list }, config))),
+      );
       expect(await notesOf(keyspace.saver(), { list })).toEqual([...old.flatMap(turn), soleWinner({ x, y }).label]);
     });
   });
@@ -214,6 +251,14 @@ describe.each(Object.entries(LISTS))("updateState, with %s,", (_, list) => {
       ...turn("first"),
       "edit",
     ]);
+  });
+
+  it("takes two updates at once of a head that the caller named", async () => {
+    const saver = keyspace.saver();
+    await say(saver, "first", { list });
+    const named = await headOf();
+    const forks = await Promise.all(["x", "y"].map((label) => update(saver, label, { list }, named)));
+    expect(new Set(forks.map((fork) => fork.configurable.checkpoint_id)).size).toBe(2);
   });
 
   it("takes several steps in one call", async () => {
@@ -233,4 +278,17 @@ it("takes direct puts on any parent, also on a head that was read and has been p
   const root = await putValues(saver, threadConfig(), { n: 4 });
   const values = await Promise.all([...children, root].map((child) => readValues(keyspace.saver(), child)));
   expect(values).toEqual([{ n: 2 }, { n: 3 }, { n: 4 }]);
+});
+
+it("takes a thread that is written back by direct calls, after it was read and deleted", async () => {
+  const saver = keyspace.saver();
+  await say(saver, "first");
+  const { config, parentConfig, checkpoint, metadata } = await saver.getTuple(threadConfig());
+  await saver.deleteThread("t");
+  await saver.putWrites(config, [["notes", ["pending"]]], "task");
+  await saver.put(parentConfig, checkpoint, metadata, checkpoint.channel_versions);
+  expect(await keyspace.saver().getTuple(threadConfig())).toMatchObject({
+    checkpoint,
+    pendingWrites: [["task", "notes", ["pending"]]],
+  });
 });

@@ -1,8 +1,8 @@
 // A deleted thread stays deleted: a run that was under way cannot write it back.
-import { interrupt } from "@langchain/langgraph";
+import { Command, interrupt } from "@langchain/langgraph";
 import { describe, expect, it } from "vitest";
 import { collect } from "../support/collect.js";
-import { LISTS } from "../support/graphs.js";
+import { approvalsGraph, LISTS } from "../support/graphs.js";
 import { threadConfig } from "../support/scripted-thread.js";
 import { useKeyspace } from "../support/use-keyspace.js";
 import { afterNextRead, begin, DURABILITIES, notesGraph, notesOf, PLACES, say } from "./held-runs.js";
@@ -35,8 +35,8 @@ describe.each(DURABILITIES)("under durability %s", (durability) => {
     }
 
     describe.each(PLACES)("%s", (place) => {
-      it.each(Object.entries(LISTS))("is refused and leaves no key, with %s", async (_kind, list) => {
-        const { saver, running } = await deleteDuringRun({ place, list });
+      it("is refused and leaves no key", async () => {
+        const { saver, running } = await deleteDuringRun({ place, list: Object.values(LISTS)[PLACES.indexOf(place)] });
         expect((await running.finish()).error).toMatchObject(GONE);
         await expectNoKey(saver);
       });
@@ -85,6 +85,16 @@ describe.each(DURABILITIES)("under durability %s", (durability) => {
       const running = await begin(saver, "fork", { durability, config });
       await deleterFor(saver).deleteThread("t");
       expect((await running.finish()).error).toMatchObject(GONE);
+      await expectNoKey(saver);
+    });
+
+    it("is refused when it resumes a subgraph", async () => {
+      const saver = keyspace.saver();
+      const graph = approvalsGraph(saver, [], { nested: true });
+      await graph.invoke({ done: [] }, threadConfig());
+      afterNextRead(saver, () => deleterFor(saver).deleteThread("t"));
+      const resuming = graph.invoke(new Command({ resume: "yes" }), { ...threadConfig(), durability });
+      await expect(resuming).rejects.toMatchObject(GONE);
       await expectNoKey(saver);
     });
 

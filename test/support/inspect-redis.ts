@@ -1,5 +1,7 @@
+import { isDeepStrictEqual } from "node:util";
 import { brotliDecompressSync, inflateRawSync } from "node:zlib";
 import type { Redis } from "ioredis";
+import { openBlock } from "../../src/format/block.js";
 
 export async function keysOf(client: Redis, prefix: string): Promise<string[]> {
   return (await client.keys(`${prefix}:*`)).sort();
@@ -14,6 +16,7 @@ async function contentOf(client: Redis, key: string): Promise<Buffer[]> {
   }
   if (type === "zset") return client.zrangeBuffer(key, 0, -1);
   if (type === "stream") return (await client.xrangeBuffer(key, "-", "+")).flat(2);
+  if (type === "none") return [];
   throw new Error(`Unexpected ${type} at ${key}`);
 }
 
@@ -42,13 +45,31 @@ function readings(part: Buffer): Buffer[] {
   return [part, ...inflated];
 }
 
-/** All that someone with access to the server could read under a prefix, compressed segments included. */
+/** What the blocks in a hash hold. The field of a page is its block's name, a dot and its number. */
+async function inflatedBlocks(client: Redis, key: string): Promise<Buffer[]> {
+  const fields = (await client.type(key)) === "hash" ? await client.hgetallBuffer(key) : {};
+  const names = Object.keys(fields).flatMap((field) => /^(\d+\.\d+\.)0$/.exec(field)?.[1] ?? []);
+  return names.flatMap((name) => {
+    const pages = [];
+    while (fields[name + pages.length]) pages.push(fields[name + pages.length]);
+    return Object.values(openBlock(Buffer.concat(pages)));
+  });
+}
+
+/** All that someone with access to the server could read under a prefix, compressed data included. */
 export async function readableText(client: Redis, prefix: string): Promise<string> {
-  const keys = await keysOf(client, prefix);
-  const parts = await Promise.all(
-    keys.map(async (key) => (await contentOf(client, key)).flatMap(key.endsWith(":archive") ? readings : (p) => [p])),
-  );
-  return [...keys, ...parts.flat().map((part) => part.toString("latin1"))].join("\n");
+  // A seal may move text from one key to another, so this looks until nothing has changed meanwhile.
+  for (;;) {
+    const [keys, before] = [await keysOf(client, prefix), await storedParts(client, prefix)];
+    const inflated = await Promise.all(
+      // Threads of formats 1 and 2 keep their compressed data in a key of this name.
+      keys.map(async (key) =>
+        key.endsWith(":archive") ? (await contentOf(client, key)).flatMap(readings) : inflatedBlocks(client, key),
+      ),
+    );
+    if (!isDeepStrictEqual([keys, before], [await keysOf(client, prefix), await storedParts(client, prefix)])) continue;
+    return [...keys, ...[...before, ...inflated.flat()].map((part) => part.toString("latin1"))].join("\n");
+  }
 }
 
 /** How much `work` moves the server's own counters. Reading them adds about 2 KB to `output`. */
