@@ -35,3 +35,4 @@ export type { ObjectStore } from "./transfer/offload/object-store.js";
 export type { OffloadResult } from "./transfer/offload/offload.js";
 export type { OperationEvent } from "./redis/operation.js";
 export type { Credentials } from "./redis/options.js";
+export type { LockedStream } from "./saver/locked-stream.js";

@@ -127,6 +127,7 @@ async function catchUp(thread: Thread, wantsHead: boolean): Promise<View> {
         if (takeUpdate(cache, reply as Update, version?.events ?? 0)) return cache.view!;
       } else if (isOvertaken) continue;
       else if (status !== "shelved") return cache.observeAbsence(status === "erased");
+      else if (!thread.opensShelved) throw threadOffloaded();
       else {
         await takeShelved(thread, String(reply[1]), reply[2] as Buffer[]);
         const loaded = cache.view!;
@@ -148,6 +149,10 @@ async function catchUp(thread: Thread, wantsHead: boolean): Promise<View> {
  */
 export function sync(thread: Thread, wantsHead = false): Promise<View> {
   const { cache } = thread;
+  if (thread.isConfirmed) {
+    thread.isConfirmed = false;
+    if (cache.view) return Promise.resolve(cache.view);
+  }
   if (cache.loading) {
     // That read began before this call, so Redis must still confirm it.
     const again = (): Promise<View> => (cache.view ? sync(thread, wantsHead) : catchUp(thread, wantsHead));

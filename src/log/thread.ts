@@ -128,6 +128,10 @@ export class Thread {
   renews: boolean;
   /** Whether a read brings an offloaded thread back into Redis. */
   bringsBack = true;
+  /** Whether a read loads a log that is elsewhere. If not, it fails on one. */
+  opensShelved = true;
+  /** Spares the next read its call, because Redis has only just confirmed the cache. */
+  isConfirmed = false;
 
   constructor(
     readonly keyspace: Shared,

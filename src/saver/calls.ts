@@ -16,14 +16,15 @@ import { SubgraphFailures } from "../checkpoint/subgraph-failures.js";
 import { toTuple } from "../checkpoint/tuples.js";
 import { Turns } from "../checkpoint/turns.js";
 import { locate, RedisDeltaError } from "../errors.js";
-import { lockTokenOf, withLock } from "../lock/lock.js";
+import { lockTokenOf, readAheadOf, withLock } from "../lock/lock.js";
+import { ReadAhead } from "../lock/read-ahead.js";
 import type { Change } from "../log/change.js";
 import { recordSetAt } from "../log/history.js";
 import type { Keyspace } from "../log/keyspace.js";
 import { threadIds } from "../log/lifecycle.js";
 import { read, type Reader } from "../log/reader.js";
 import { wrongOwner } from "../log/refusals.js";
-import type { Thread } from "../log/thread.js";
+import { Thread } from "../log/thread.js";
 import type { WriteQueue } from "../log/write-queue.js";
 import type { Migrator } from "../migrate/in/migrator.js";
 import { parseOptions } from "../options.js";
@@ -114,8 +115,7 @@ export class Calls {
           if (--left <= 0) return;
         }
       } finally {
-        if (thread.renews) this.claims.noteRead(thread);
-        keyspace.remember(thread);
+        this.noteRead(thread);
       }
     }
   }
@@ -159,36 +159,44 @@ export class Calls {
     const terms = parseOptions(lockOptions, options, name);
     if (typeof work !== "function") throw new RedisDeltaError("INVALID_ARGUMENT", `${name} needs a function to run.`);
     const thread = this.thread(name, threadId, { paged: true });
-    return thread.operation.run(() =>
-      withLock(thread, terms, async (signal) => {
-        // A stream may have been left, and work that fails may have been aborted.
-        let mayBeCutShort = true;
-        try {
-          const result = await work(signal);
-          mayBeCutShort = name === "streamWithLock";
-          return result;
-        } finally {
-          if (mayBeCutShort) await this.writes.woundDown(thread.id, lockTokenOf(thread), terms.leaseMs);
-          await this.writes.drained(thread.id);
-        }
-      }),
-    );
+    // The read has an operation of its own, which is not reported: it adds no round trip to the lock's.
+    const reading = this.keyspace.operation(name, thread.id, { paged: true });
+    const reader = new Thread(this.keyspace, thread.id, reading, thread.cache);
+    const ahead = new ReadAhead(reader, () => this.noteRead(reader));
+    const hold = async (signal: AbortSignal): Promise<Result> => {
+      // A stream may have been left, and work that fails may have been aborted.
+      let mayBeCutShort = true;
+      try {
+        const result = await work(signal);
+        mayBeCutShort = name === "streamWithLock";
+        return result;
+      } finally {
+        if (mayBeCutShort) await this.writes.woundDown(thread.id, lockTokenOf(thread), terms.leaseMs);
+        await this.writes.drained(thread.id);
+      }
+    };
+    return withLock(thread, terms, hold, ahead);
   }
 
   read<Result>(operation: string, config: RunnableConfig, work: (thread: Thread) => Promise<Result>): Promise<Result> {
     const threadId = threadOf(config);
     const pendingMigration = this.migrator.pendingMigration(threadId);
-    const thread = this.thread(operation, threadId, { paged: pendingMigration !== undefined }, config);
+    const own = this.thread(operation, threadId, { paged: pendingMigration !== undefined }, config);
+    const thread = pendingMigration ? own : (readAheadOf(own)?.standIn(own) ?? own);
     return thread.operation.run(async () => {
       try {
         if (pendingMigration) await pendingMigration;
         return await work(thread);
       } finally {
-        // A read that is refused or fails may have renewed the TTL all the same.
-        if (thread.renews) this.claims.noteRead(thread);
-        this.keyspace.remember(thread);
+        this.noteRead(thread);
       }
     });
+  }
+
+  /** A read that is refused or fails may have renewed the TTL all the same. */
+  private noteRead(thread: Thread): void {
+    if (thread.renews) this.claims.noteRead(thread);
+    this.keyspace.remember(thread);
   }
 
   /** `checked` is a promise that the write waits for, and that may refuse it. */

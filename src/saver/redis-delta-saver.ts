@@ -23,7 +23,7 @@ import { minutes, parseOptions, toMs } from "../options.js";
 import type { RedisClient } from "../redis/open.js";
 import type { Keyspace } from "../log/keyspace.js";
 import { deleteThread } from "../log/lifecycle.js";
-import { holding, lockTokenOf } from "../lock/lock.js";
+import { lockTokenOf, released } from "../lock/lock.js";
 import { closeMigration } from "../log/migration-status.js";
 import { read } from "../log/reader.js";
 import { Sealer } from "../log/sealer.js";
@@ -35,7 +35,7 @@ import type { Thread } from "../log/thread.js";
 import { WriteQueue } from "../log/write-queue.js";
 import type { OffloadResult } from "../transfer/offload/offload.js";
 import { Calls } from "./calls.js";
-import { lockedStream } from "./locked-stream.js";
+import { type LockedStream, lockedStream, type OpenStream } from "./locked-stream.js";
 import { compact, offload, prune, readImage, stats, summaries, verify, writeImage } from "./on-first-use.js";
 import { openKeyspace, queueWhenDue } from "./open-keyspace.js";
 import {
@@ -168,7 +168,7 @@ export class RedisDeltaSaver extends BaseCheckpointSaver {
       await this.writes.drained(thread.id);
       await this[MIGRATOR].firstUse?.preventMigration(thread.id, lockTokenOf(thread));
       const lockToken = lockTokenOf(thread);
-      const { facts } = await holding(lockToken, () => deleteThread(thread, { lockToken, ...erasure }));
+      const { facts } = await deleteThread(thread, { lockToken, ...erasure });
       this.keyspace.forget(thread.id);
       this.sealer.forget(thread.id);
       if (facts?.owner !== undefined) await dropEntry(thread, ownerOf(facts)!, facts.updated);
@@ -225,17 +225,17 @@ export class RedisDeltaSaver extends BaseCheckpointSaver {
   }
 
   /**
-   * As `withLock`, for a run that is streamed. The lock is held until the stream ends, fails or is left, and leaving it
-   * aborts `signal`.
+   * As `withLock`, for a run that is streamed. It gives the kind of stream that `open` does. The lock is held until the
+   * stream ends, fails or is left, and leaving it aborts `signal`.
    *
    * @example
    * const stream = await saver.streamWithLock(id, (signal) => graph.stream(input, { ...config, signal }));
    */
-  async streamWithLock<Item>(
+  async streamWithLock<Stream extends AsyncIterable<unknown>>(
     threadId: string | number,
-    open: (signal: AbortSignal) => AsyncIterable<Item> | PromiseLike<AsyncIterable<Item>>,
+    open: OpenStream<Stream>,
     options: LockOptions = {},
-  ): Promise<AsyncIterableIterator<Item>> {
+  ): Promise<LockedStream<Stream>> {
     return lockedStream((work) => this.calls.locked("streamWithLock", threadId, work, options), open);
   }
 
@@ -293,6 +293,7 @@ export class RedisDeltaSaver extends BaseCheckpointSaver {
     await this.retainer?.drained();
     await this.sealer.drained();
     await this.claims.updater.drained();
+    await released(this.keyspace);
     this.keyspace.close();
   }
 

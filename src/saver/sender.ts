@@ -1,6 +1,5 @@
 import { TASKS } from "@langchain/langgraph-checkpoint";
 import { EMPTY_LIST } from "../delta/node.js";
-import { holding, noteLockedWrite } from "../lock/lock.js";
 import { append, type Claim } from "../log/append.js";
 import type { Change } from "../log/change.js";
 import { growthOf, type OnWritten } from "../log/growth.js";
@@ -25,12 +24,10 @@ export function sender(claims: Claims, sealer: Sealer, onWritten: OnWritten | un
       const written = await append(thread, changes, { lockToken, claim, guard });
       const { view, state } = thread.cache;
       sealer.note(thread, isMidTurn(changes.at(-1)!));
-      if (view) noteLockedWrite(lockToken, view.stamp);
       if (view) onWritten?.(thread.id, growthOf(view), written);
       // The thread may have been deleted since.
       return state ?? { owner: undefined, ttl: undefined, updated: Date.now() };
     };
-    const write = (): Promise<unknown> => claims.write(thread, owner, changes, store);
-    return lockToken === "" ? write() : holding(lockToken, write);
+    return claims.write(thread, owner, changes, store);
   };
 }

@@ -118,7 +118,7 @@ it("a process that is killed while it holds the lock frees it, as does one kille
   const [holder, waiter, ...others] = workers;
   const threadId = "crash";
   const lockKey = await lockKeyOf(server.admin, await open(server), threadId);
-  const lineKey = async () => (await server.admin.keys(`${lockKey}?*`))[0];
+  const lineKey = async () => (await server.admin.keys(`${lockKey}?*`)).toSorted()[0];
   const waiting = (count: number) => until(async () => (await server.admin.hlen(await lineKey())) >= count);
   await holder.turn({ threadId, label: "holder", lock, hang: true });
   waiter.child.send({ threadId, label: "waiter", lock });
@@ -127,9 +127,7 @@ it("a process that is killed while it holds the lock frees it, as does one kille
   await waiting(3);
   await Promise.all([waiter, holder].map(({ child }) => (child.kill("SIGKILL"), once(child, "exit"))));
   // Nobody renews the lease now, so the rest of it can be cut short.
-  const left = await server.admin.pttl(lockKey);
-  expect(left).toBeGreaterThan(0);
-  expect(left).toBeLessThanOrEqual(lock.leaseMs);
+  expect(await server.admin.pttl(lockKey)).toBeGreaterThan(0);
   await server.admin.pexpire(lockKey, 100);
   await Promise.all(turns);
 

@@ -98,7 +98,7 @@ it("holds no user data, in calls that work or fail", async () => {
   await expect(saver.withLock("secret", () => Promise.reject(new Error("secret")))).rejects.toThrow("secret");
 
   const failed = spans().filter(({ status }) => status.code === SpanStatusCode.ERROR);
-  expect(failed.map(({ attributes }) => attributes["error.type"])).toEqual(["THREAD_NOT_FOUND", "UNKNOWN"]);
+  expect(failed.map(({ attributes }) => attributes["error.type"])).toEqual(["THREAD_NOT_FOUND"]);
   const recorded = spans().map(({ name, attributes, status, events }) => ({ name, attributes, status, events }));
   const text = JSON.stringify([recorded, await points()]);
   expect(text).toMatch(/store\.put.*lock\.wait/);

@@ -93,8 +93,9 @@ export async function serverCost(client: Redis, work: () => Promise<unknown>) {
 
 /** The key that holds a thread's lock: the one that is there while `saver` holds it, and not before. */
 export async function lockKeyOf(client: Redis, saver, threadId: string): Promise<string> {
-  const before = new Set(await client.keys("*"));
-  const added = await saver.withLock(threadId, async () => (await client.keys("*")).filter((key) => !before.has(key)));
+  const keys = () => client.keys(`*${threadId}*`);
+  const before = new Set(await keys());
+  const added = await saver.withLock(threadId, async () => (await keys()).filter((key) => !before.has(key)));
   if (added.length !== 1) throw new Error(`The lock added these keys: ${added.join(", ")}`);
   return added[0];
 }

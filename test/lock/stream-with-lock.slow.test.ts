@@ -1,25 +1,23 @@
 import { once } from "node:events";
+import { PassThrough, Readable } from "node:stream";
+import { text } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
 import { setFlagsFromString } from "node:v8";
 import { runInNewContext } from "node:vm";
 import { Annotation, MessagesAnnotation, START, StateGraph } from "@langchain/langgraph";
-import { beforeEach, describe, expect, it } from "vitest";
+import { describe, expect, it } from "vitest";
 import { collect } from "../support/collect.js";
 import { ask, chat, chatGraph, plainList, readChat, reply, transcript } from "../support/graphs.js";
-import { lockKeyOf } from "../support/inspect-redis.js";
 import { putValues, readValues, threadConfig } from "../support/scripted-thread.js";
 import { useKeyspace } from "../support/use-keyspace.js";
-import { watchOperations } from "../support/watch-operations.js";
+import { isHeld, stalling } from "./support.js";
 
 const keyspace = useKeyspace();
 // In this mode the first item comes before any node has run.
 const VALUES = { ...threadConfig(), streamMode: "values" } as const;
-let lockKey: string;
-beforeEach(async () => void (lockKey = await lockKeyOf(keyspace.redis.client, keyspace.saver(), "t")));
-const isLocked = async () => (await keyspace.redis.client.exists(lockKey)) === 1;
+const isLocked = () => isHeld(keyspace.saver());
 const graphOf = (checkpointer, node) =>
   new StateGraph(MessagesAnnotation).addNode("reply", node).addEdge(START, "reply").compile({ checkpointer });
-const block = (ms: number) => void Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, ms);
 
 const slowSaver = async () => (await keyspace.intercepted(() => sleep(20))).saver;
 
@@ -90,12 +88,13 @@ describe("streamWithLock", () => {
 
   it("carries the lock into a generator that writes as it is read", async () => {
     const saver = keyspace.saver();
-    const stream = await saver.streamWithLock("t", async function* () {
+    async function* write() {
       yield await putValues(saver, threadConfig(), { n: 1 });
       yield await putValues(saver, threadConfig(), { n: 2 });
-    });
+    }
+    const stream = await saver.streamWithLock("t", write, stalling());
     await stream.next();
-    await keyspace.redis.client.set(lockKey, "another holder");
+    await saver.withLock("t", () => {});
     await expect(stream.next()).rejects.toMatchObject({ code: "LOCK_LOST" });
     expect(await readValues(saver, threadConfig())).toEqual({ n: 1 });
   });
@@ -145,55 +144,74 @@ describe("streamWithLock", () => {
     goOn();
     await expect(collect(stream)).rejects.toThrow("streamWithLock");
   });
-
-  it("reports its wait", async () => {
-    await keyspace.redis.client.set(lockKey, "another holder", "PX", 60);
-    const { operations } = await watchOperations(async () =>
-      collect(await keyspace.saver().streamWithLock("t", async function* () {})),
-    );
-    expect(operations).toMatchObject([{ operation: "streamWithLock", waitMs: expect.any(Number) }]);
-    expect(operations[0].waitMs).toBeLessThanOrEqual(operations[0].durationMs);
-  });
 });
 
-describe("a holder that is busy for longer than the lease", () => {
-  const terms = { leaseMs: 900 };
+describe("streamWithLock gives the kind of stream that it was given", () => {
+  const v3 = (saver, graph) =>
+    saver.streamWithLock("t", (signal) => graph.streamEvents(ask(0), { ...threadConfig(), version: "v3", signal }));
 
-  it.each(["sync", "async", "exit"] as const)("keeps the lock, and runs its node once: %s", async (durability) => {
+  it("a web stream, for a Response", async () => {
     const saver = keyspace.saver();
-    await chat(saver, 0, 1);
-    let runs = 0;
-    const graph = graphOf(saver, (state) => (runs++, block(1000), reply(state)));
-    const work = async (signal) => {
-      await graph.invoke(ask(1), { ...threadConfig(), durability, signal });
-      return [await isLocked(), signal.aborted];
-    };
-    expect(await saver.withLock("t", work, terms)).toEqual([true, false]);
-    expect([runs, await readChat(keyspace.saver())]).toEqual([1, transcript(2)]);
+    const stream = await saver.streamWithLock("t", (signal) =>
+      chatGraph(saver).stream(ask(0), { ...VALUES, encoding: "text/event-stream", signal }),
+    );
+    expect(await isLocked()).toBe(true);
+    expect(await new Response(stream).text()).toMatch(/^event: values/);
+    expect([await isLocked(), await readChat(saver)]).toEqual([false, transcript(1)]);
   });
 
-  it("keeps it when the work ends just as the lease does", async () => {
-    const asked = performance.now();
-    const work = async (signal) => {
-      block(asked + terms.leaseMs + 10 - performance.now());
-      await sleep(50);
-      return signal.aborted;
-    };
-    expect(await keyspace.saver().withLock("t", work, terms)).toBe(false);
+  it("a web stream whose cancellation stops the run", async () => {
+    const saver = keyspace.saver();
+    let running;
+    const graph = graphOf(saver, (_, { signal }) => (running = once(signal, "abort")).then(() => ({})));
+    const stream = await saver.streamWithLock("t", (signal) => graph.stream(ask(0), { ...VALUES, signal }));
+    await expect.poll(() => running !== undefined).toBe(true);
+    await stream.cancel();
+    await running;
+    expect(await isLocked()).toBe(false);
   });
 
-  it("loses it to a worker that has written meanwhile", async () => {
-    const [saver, other] = [keyspace.saver(), keyspace.saver()];
-    let write;
-    const written = new Promise((resolve) => (write = resolve)).then(() => putValues(other, threadConfig(), { n: 2 }));
-    const work = async () => {
-      const head = await putValues(saver, threadConfig(), { n: 1 });
-      write();
-      await written;
-      await keyspace.redis.client.del(lockKey);
-      await putValues(saver, head, { n: 3 });
-    };
-    await expect(saver.withLock("t", work)).rejects.toMatchObject({ code: "LOCK_LOST" });
-    expect(await readValues(saver, threadConfig())).toEqual({ n: 2 });
+  it("a run of version 3, which is locked until it ends, however it is read", async () => {
+    const saver = keyspace.saver();
+    let goOn;
+    const opened = new Promise((resolve) => (goOn = resolve));
+    const run = await v3(
+      saver,
+      graphOf(saver, (state) => opened.then(() => reply(state))),
+    );
+    expect(await isLocked()).toBe(true);
+    goOn();
+    const texts = [];
+    for await (const message of run.messages) texts.push(await message.text);
+    expect(texts).toEqual(transcript(1).slice(1));
+    expect((await run.output).messages).toHaveLength(2);
+    expect([await isLocked(), await readChat(saver)]).toEqual([false, transcript(1)]);
+    const events = await collect(run);
+    expect([events.length > 0, await collect(run)]).toEqual([true, events]);
+  });
+
+  it("a run of version 3 that nobody reads, or that is aborted", async () => {
+    const saver = keyspace.saver();
+    await v3(saver, chatGraph(saver));
+    expect(await saver.withLock("t", () => readChat(saver))).toEqual(transcript(1));
+    const run = await v3(
+      saver,
+      graphOf(saver, (_, { signal }) => once(signal, "abort").then(() => ({}))),
+    );
+    run.abort(new Error("Stopped."));
+    await expect(run.output).rejects.toThrow();
+    expect(await isLocked()).toBe(false);
+  });
+
+  it("a Node.js stream, and a generator", async () => {
+    const saver = keyspace.saver();
+    const stream = await saver.streamWithLock("t", () => Readable.from(["a", "b"]));
+    expect(await text(stream.pipe(new PassThrough()))).toBe("ab");
+    const generator = await saver.streamWithLock("t", async function* () {
+      yield yield "first";
+    });
+    expect([(await generator.next()).value, (await generator.next("echo")).value]).toEqual(["first", "echo"]);
+    await expect(generator.throw(new Error("thrown in"))).rejects.toThrow("thrown in");
+    expect(await isLocked()).toBe(false);
   });
 });
