@@ -4,9 +4,13 @@ import { collect } from "../support/collect.js";
 import { chat, readChat } from "../support/graphs.js";
 import { seededRandom } from "../support/seeded-random.js";
 import { useKeyspace } from "../support/use-keyspace.js";
-import { become, keyOf } from "./support.js";
+import { become, keyOf, withSegment } from "./support.js";
 
 const keyspace = useKeyspace();
+
+/** The positions of the values, members or entry among a command's arguments. */
+const valuesAmong = (verb: string, args: string[]) =>
+  [...args.keys()].filter((at) => args[at] !== "" && (verb === "XADD" ? at === args.length - 1 : at % 2 === 1));
 
 describe.each(["0.1", "0.2"])("a thread of release %s", (release) => {
   const thread = frozen(release, "short, compacted and continued");
@@ -47,12 +51,7 @@ describe.each(["0.1", "0.2"])("a thread of release %s", (release) => {
     const random = seededRandom(release, name);
     const outcomes = new Set();
     for (const [at, [verb, key, ...args]] of thread.commands.entries()) {
-      // The last of each pair is the value, the member or the entry.
-      for (
-        let arg = args.length - 1;
-        (arg > 0 && args[arg] !== "") || (arg > 1 && verb === "HSET");
-        arg -= verb === "XADD" ? args.length : 2
-      ) {
+      for (const arg of valuesAmong(verb, args)) {
         const bytes = Buffer.from(args[arg], "base64");
         const harmed = Buffer.from(harm(bytes, { at: random.int(0, bytes.length - 1), bit: 1 << random.int(0, 7) }));
         const commands = thread.commands.with(at, [verb, key, ...args.with(arg, harmed.toString("base64"))]);
@@ -71,4 +70,17 @@ describe.each(["0.1", "0.2"])("a thread of release %s", (release) => {
     for (const harmless of [thread.read.checkpoints, "FORMAT_TOO_NEW"]) outcomes.delete(harmless);
     expect([...outcomes]).toEqual(["DATA_DAMAGED"]);
   });
+});
+
+it.each([100, 2 ** 32 - 1])("inflates no segment past what it can hold, when it states %i bytes", async (size) => {
+  await withSegment(keyspace, (bytes) => (bytes.writeUInt32BE(size), bytes));
+  const damage = { code: "DATA_DAMAGED", message: expect.stringContaining("size") };
+  await expect(readChat(keyspace.saver())).rejects.toMatchObject(damage);
+});
+
+it("notices a record that the index has lost, in a read and in a listing", async () => {
+  await become(keyspace, frozen("0.2", "hot"));
+  await keyspace.redis.client.zremrangebyrank(keyOf(keyspace, "index"), 3, 3);
+  await expect(readChat(keyspace.saver())).rejects.toMatchObject({ code: "DATA_DAMAGED" });
+  expect(await collect(keyspace.saver().listThreads())).toMatchObject([{ error: { code: "DATA_DAMAGED" } }]);
 });

@@ -1,4 +1,3 @@
-import { createHash } from "node:crypto";
 import { Redis } from "ioredis";
 import { describe, expect, it, onTestFinished } from "vitest";
 import { RedisDeltaSaver } from "../../src/index.js";
@@ -8,7 +7,7 @@ import { collect } from "../support/collect.js";
 import { readChat, transcript } from "../support/graphs.js";
 import { storedParts } from "../support/inspect-redis.js";
 import { useKeyspace } from "../support/use-keyspace.js";
-import { become, formatOf, keyOf, STAGES } from "./support.js";
+import { become, formatOf, STAGES, withSegment } from "./support.js";
 
 const keyspace = useKeyspace();
 const PAGE_BYTES = 512 * 1024;
@@ -85,21 +84,8 @@ describe("no reply is larger than a page,", () => {
   });
 
   it("with a large segment", async () => {
-    await become(keyspace, STAGES.compacted);
-    // A segment may end in padding. That changes its id, which the list of segments and its marker hold.
-    const { client } = keyspace.redis;
-    const [archive, index] = [keyOf(keyspace, "archive"), keyOf(keyspace, "index")];
-    const sha1 = (bytes) => createHash("sha1").update(bytes).digest();
-    const field = (id) => Buffer.concat([Buffer.from("s"), id]);
-    const table = await client.hgetBuffer(archive, "segments");
-    const [marker] = await client.zrangeBuffer(index, 0, -1);
-    const padded = Buffer.concat([await client.hgetBuffer(archive, field(table.subarray(4)))], 3 * PAGE_BYTES);
-    const id = sha1(padded).subarray(0, 8);
-    await client.zrem(index, marker);
-    id.copy(marker, marker.indexOf(table.subarray(4)));
-    marker.write(sha1(marker.subarray(0, -8)).toString("hex", 0, 4), marker.length - 8);
-    id.copy(table, 4);
-    await Promise.all([client.zadd(index, 0, marker), client.hset(archive, "segments", table, field(id), padded)]);
+    // A segment may end in padding.
+    await withSegment(keyspace, (bytes) => Buffer.concat([bytes], 3 * PAGE_BYTES));
     expect((await readInPages()).checkpoints).toBe(STAGES.compacted.read.checkpoints);
   });
 });
