@@ -13,4 +13,7 @@ end
 local version, sealed = unpack(redis.call("HMGET", META, "version", "sealed"))
 local _, events = parse_version(version or "")
 local is_whole = not version or has_keys(events, sealed)
+-- These fail on a key that another program has overwritten.
+redis.call("XLEN", LOG)
+redis.call("HLEN", BLOCKS)
 return { "ok", fields, stamp_of(version), redis.call("PTTL", META), is_whole and 1 or 0 }

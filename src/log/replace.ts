@@ -19,6 +19,8 @@ export interface Replacing {
   /** Whether the thread's TTL starts anew. Otherwise it runs on. */
   readonly renews?: boolean | undefined;
   readonly lockToken?: string | undefined;
+  /** Stops it before it commits. */
+  readonly signal?: AbortSignal | undefined;
   /** It happens only while the migration status is `from`, and makes that `to`. */
   readonly migration?: { readonly from: string; readonly to: string } | undefined;
   /** Gives the image again with what has been appended since, and the stamp that this reaches. It only adds blocks. */
@@ -51,6 +53,7 @@ export async function replace(thread: Thread, image: Image, terms: Replacing): P
       const directory = encodeDirectory(image.directory);
       const sealed = sealedText(image.directory, directory);
       const pages = await stage.prepare(packedOf(image).flatMap(pagesOf), directory.length);
+      terms.signal?.throwIfAborted();
       const json = JSON.stringify({ ...fixed, stamp, isStaged: stage.isUsed });
       const args = [json, versionText(image.directory.version), sealed, directory, ...pages];
       if (outcomeOf(await thread.send("replace", args, { moreKeys, replicate: true })) === "ok") return sealed;

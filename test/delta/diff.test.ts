@@ -20,7 +20,7 @@ const throughBytes = (patch) => openPiece(unpack(Buffer.from(pack(plainPiece(pat
 
 function patchBetween(a, b) {
   const base = { value: capture(a) };
-  const delta = diff(capture(b, base.value), { base: placeOf(base), format2: true });
+  const delta = diff(capture(b, base.value), { base: placeOf(base) });
   const linked = delta.sources.map((source) => source.value);
   return { base, size: delta.size, patched: applyPatch(throughBytes(delta.patch), linked) };
 }
@@ -30,7 +30,7 @@ function storeAll(versions) {
   const catalog = new Catalog();
   return versions.map(([channel, item], i) => {
     const node = capture(item, catalog.latestOf("", channel)?.value);
-    const delta = nextDelta(node, catalog, { namespace: "", channel, sealed: false, format2: "freely" });
+    const delta = nextDelta(node, catalog, { namespace: "", channel, sealed: false });
     const patch = throughBytes(delta.patch);
     const { stored } = evaluate({ stream: 0, seq: i + 1, digest: i + 1, size: delta.size }, patch, delta.sources);
     catalog.add(stored, patch);

@@ -17,7 +17,7 @@ async function store(a, b) {
   const [, last] = [a, b].map((value, i) => {
     const node = codec.capturing().value(value, catalog.latestOf("", "x")?.value);
     // As a pending write: a checkpoint's value that has lost most of its base would rightly start a new chain.
-    const where = { namespace: "", channel: "x", sealed: false, format2: "freely", transient: true } as const;
+    const where = { namespace: "", channel: "x", sealed: false, transient: true } as const;
     const delta = nextDelta(node, catalog, where);
     const packed = Buffer.from(pack(plainPiece(delta.patch)));
     const patch = openPiece(unpack(packed) as any);

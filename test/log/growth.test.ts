@@ -99,23 +99,24 @@ const WORKLOADS = {
   },
 };
 
-// Roll-ups add a fixed share once a chain has 96 entries, so both lengths lie past that: a chat makes four entries a turn,
-// a workload with text for input one. A serde gets no roll-ups.
 describe.each([
   { mode: "one saver", options: {}, reuse: true },
   { mode: "a new saver each turn", options: {} },
   { mode: "a new, encrypting saver each turn", options: { serde: encryptingSerde() } },
 ])("storage grows linearly with $mode", ({ options, reuse }) => {
   it.each(Object.entries(WORKLOADS))("on %s", async (_name, { graph, input = ask }) => {
-    const turns = options.serde ? 20 : input === asText ? 100 : 52;
-    const [warm, sizes] = [keyspace.saver(options), []];
+    const turns = options.serde ? 20 : 30;
+    const sizes = [];
+    let saver = keyspace.saver(options);
     for (let turn = 1; turn <= 2 * turns; turn++) {
-      await graph(reuse ? warm : keyspace.saver(options)).invoke(input(turn), threadConfig());
-      if (turn % turns === 0) sizes.push(await keyspace.bytes());
+      await graph(saver).invoke(input(turn), threadConfig());
+      const isWeighed = turn % turns === 0;
+      if (isWeighed || !reuse) saver = await saver.end().then(() => keyspace.saver(options));
+      if (isWeighed) sizes.push(await keyspace.bytes());
     }
-    expect(sizes[0]).toBeGreaterThan(turns * 800);
+    expect(sizes[0]).toBeGreaterThan(turns * 400);
     expect(sizes[1] / sizes[0]).toBeLessThan(2.2);
     // One whole copy of the state in each turn would average 20 times the text.
-    expect(sizes[1] / (2 * turns * 800)).toBeLessThan(options.serde ? 16 : 10);
+    expect(sizes[1] / (2 * turns * 800)).toBeLessThan(options.serde ? 8 : 3);
   });
 });

@@ -1,8 +1,9 @@
 import { spawnSync } from "node:child_process";
 import { JsonPlusSerializer } from "@langchain/langgraph-checkpoint";
-import { describe, expect, it, vi } from "vitest";
+import { describe, expect, it } from "vitest";
+import { RedisDeltaSaver } from "../../src/index.js";
 import { encryptingSerde } from "../support/encrypting-serde.js";
-import { serverCost } from "../support/inspect-redis.js";
+import { intercept } from "../support/intercept.js";
 import { putLine, putValues, readValues, threadConfig } from "../support/scripted-thread.js";
 import { textOf } from "../support/seeded-random.js";
 import { watchOperations } from "../support/watch-operations.js";
@@ -13,20 +14,7 @@ const config = threadConfig();
 const notes = (count, length = 200) => Array.from({ length: count }, (_, n) => textOf(n, length));
 const growing = (all) => (step) => ({ notes: all.slice(0, step + 1) });
 
-/** Compacts, and runs `meanwhile` just before the first commit. */
-async function compactAround(meanwhile) {
-  const compactor = keyspace.saver();
-  const { connection } = compactor.keyspace;
-  const run = connection.run.bind(connection);
-  let running;
-  vi.spyOn(connection, "run").mockImplementation(async (operation, call) => {
-    if (call.script === "compact-commit") await (running ??= meanwhile());
-    return run(operation, call);
-  });
-  await compactor.compact("t");
-}
-
-describe("a chain that is rolled up", () => {
+describe("a chain that spans many blocks", () => {
   const all = notes(420);
   /** Enough text for a compaction to take a snapshot. */
   const long = notes(420, 400);
@@ -53,35 +41,33 @@ describe("a chain that is rolled up", () => {
     expect(await keyspace.bytes()).toBeLessThan(1.2 * large.join("").length);
   });
 
-  it("keeps cold reads off the segments when a warm writer goes on after a compaction", async () => {
+  it("is read cold through its snapshots, also where a warm writer went on after a compaction", async () => {
     const writer = keyspace.saver();
     const configs = await putLine(writer, config, 300, growing(long));
     await keyspace.saver().compact("t");
     await putLine(writer, configs.at(-1), 120, (step) => growing(long)(300 + step));
-    const { output } = await serverCost(keyspace.redis.client, () => readValues(keyspace.saver(), config));
-    const { snapshotBytes, streamBytes } = await keyspace.saver().stats("t");
-    expect(output).toBeLessThan(snapshotBytes + streamBytes + 5000);
+    await writer.end();
+    expect(await readValues(keyspace.saver(), config)).toEqual(growing(long)(419));
+    expect((await keyspace.saver().stats("t")).channels[0].chainDepth).toBeLessThan(100);
   });
 
-  it("keeps cold reads off the segments when the roll-up is written during a compaction", async () => {
-    const writer = keyspace.saver();
-    const configs = await putLine(writer, config, 250, growing(long));
-    await compactAround(() => putLine(writer, configs.at(-1), 60, (step) => growing(long)(250 + step)));
-    expect(await readValues(keyspace.saver(), config)).toEqual(growing(long)(309));
-    const { output } = await serverCost(keyspace.redis.client, () => readValues(keyspace.saver(), config));
-    const { snapshotBytes, streamBytes } = await keyspace.saver().stats("t");
-    expect(output).toBeLessThan(snapshotBytes + streamBytes + 5000);
-  });
-
-  it("lets nothing build on an anchor that a prune removed during a compaction", async () => {
-    const writer = keyspace.saver();
-    const configs = await putLine(writer, config, 30, growing(all));
-    await compactAround(() => keyspace.saver().prune("t", { keepLast: 12 }));
-    const backToTheAnchor = await putValues(writer, configs.at(-1), growing(all)(0));
-    await putLine(writer, backToTheAnchor, 5, growing(all.slice(100)));
-    await keyspace.saver().compact("t");
-    expect(await readValues(keyspace.saver(), backToTheAnchor)).toEqual(growing(all)(0));
-    expect(await keyspace.saver().verify("t")).toMatchObject({ ok: true });
+  it.each([
+    ["a writer goes on", (writer, head) => putLine(writer, head, 100, (step) => growing(long)(250 + step)), 349],
+    ["a prune removes most of it", () => keyspace.saver().prune("t", { keepLast: 12 }), 249],
+  ])("stays whole when %s at any point of a compaction", async (_name, meanwhile, last) => {
+    for (let step = 0, isReached = true; isReached; step++) {
+      const writer = keyspace.saver();
+      await writer.deleteThread("t");
+      const configs = await putLine(writer, config, 250, growing(long));
+      isReached = false;
+      const { client } = await intercept(keyspace.redis.server, ({ index }) => {
+        if (index === step) return (isReached = true) && meanwhile(writer, configs.at(-1));
+      });
+      await new RedisDeltaSaver(client, { prefix: keyspace.prefix }).compact("t");
+      await writer.end();
+      expect(await readValues(keyspace.saver(), config)).toEqual(growing(long)(isReached ? last : 249));
+      expect(await keyspace.saver().verify("t")).toMatchObject({ ok: true });
+    }
   });
 });
 

@@ -94,17 +94,16 @@ describe.each([
   });
 });
 
-it.each(["meta", "index"])(
-  "a thread whose %s another program overwrote is listed as damaged, and can be deleted",
-  async (key) => {
+it("a thread with a key that another program overwrote is damaged, and can be deleted", async () => {
+  for (let at = 0, count = 1; at < count; at++) {
     const saver = keyspace.saver();
-    for (const id of ["a", "b"]) await graphOn(saver).invoke(everywhere(textOf(id)), threadConfig(id));
-    await keyspace.redis.client.set(`${keyspace.prefix}:{a}:${key}`, "foreign");
-    const listed = async () =>
-      (await collect(saver.listThreads())).map(({ threadId, error }) => `${threadId} ${error?.code}`);
-    expect((await listed()).toSorted()).toEqual(["a DATA_DAMAGED", "b undefined"]);
-    await expect(saver.getTuple(threadConfig("a"))).rejects.toMatchObject({ code: "DATA_DAMAGED" });
-    await saver.deleteThread("a");
-    expect(await listed()).toEqual(["b undefined"]);
-  },
-);
+    await turns(saver, 0, 2).then(() => saver.compact("t").then(() => turns(saver, 2, 3)));
+    const keys = await keyspace.keys();
+    count = keys.length;
+    await keyspace.redis.client.set(keys[at], "foreign");
+    await expect(keyspace.saver().getTuple(config)).rejects.toMatchObject({ code: "DATA_DAMAGED" });
+    expect(await collect(saver.listThreads())).toMatchObject([{ threadId: "t", error: { code: "DATA_DAMAGED" } }]);
+    await saver.deleteThread("t");
+    expect(await keyspace.keys()).toEqual([]);
+  }
+});

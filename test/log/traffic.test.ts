@@ -17,10 +17,13 @@ async function measure(work: () => Promise<unknown>) {
 
 describe("in steady state", () => {
   it("each call of a turn is one round trip, or shares one", async () => {
+    const earlier = keyspace.saver();
+    await chat(earlier, 0, 8, threadConfig("loads the scripts")).then(() => earlier.end());
     const saver = keyspace.saver();
-    await chat(saver, 0, 5);
-    const { operations, roundTrips, server } = await measure(() => chat(saver, 5, 15));
-    expect(new Set(operations.map(({ operation }) => operation))).toEqual(new Set(["getTuple", "put", "putWrites"]));
+    const { operations, roundTrips, server } = await measure(() => chat(saver, 0, 10).then(() => saver.end()));
+    expect(new Set(operations.map(({ operation }) => operation))).toEqual(
+      new Set(["getTuple", "put", "putWrites", "seal"]),
+    );
     expect(operations.filter((call) => call.roundTrips > 1 || call.threadId !== "t")).toEqual([]);
     expect(server.scripts).toBe(roundTrips);
   });
@@ -28,9 +31,9 @@ describe("in steady state", () => {
   it("a late turn moves no more than an early one", async () => {
     const saver = keyspace.saver();
     await chat(saver, 0, 5);
-    const early = await measure(() => chat(saver, 5, 15));
-    await chat(saver, 15, 100);
-    const late = await measure(() => chat(saver, 100, 110));
+    const early = await measure(() => chat(saver, 5, 35));
+    await chat(saver, 35, 130);
+    const late = await measure(() => chat(saver, 130, 160));
     expect(early.sent).toBeGreaterThan(10 * 800);
     for (const bytes of [(m) => m.sent, (m) => m.received, (m) => m.server.input, (m) => m.server.output]) {
       expect(bytes(late)).toBeLessThan(bytes(early) * 1.25);
@@ -39,11 +42,13 @@ describe("in steady state", () => {
 
   it("a process that missed one turn fetches that turn, where a cold one fetches them all", async () => {
     const saver = keyspace.saver();
-    await chat(saver, 0, 60);
-    await chat(keyspace.saver(), 60, 61);
+    const [first, other] = [keyspace.saver(), keyspace.saver()];
+    await chat(first, 0, 60).then(() => first.end());
+    await readChat(saver);
+    await chat(other, 60, 61);
     const read = (reader) => measure(async () => expect(await readChat(reader)).toEqual(transcript(61)));
     const [behind, warm, cold] = [await read(saver), await read(saver), await read(keyspace.saver())];
-    expect(cold.server.output).toBeGreaterThan((61 * 800) / 2); // Most of it comes deflated.
+    expect(cold.server.output).toBeGreaterThan((61 * 800) / 2);
     expect(behind.received).toBeGreaterThan(800);
     expect(behind.server.output).toBeLessThan(cold.server.output / 6);
     expect(warm.received).toBeLessThan(behind.received - 800);
@@ -76,18 +81,45 @@ it("stores a reply once, although it is a pending write and then part of every l
   }
 });
 
-it("reads step 10 at a cost that 3,000 later steps do not raise", async () => {
-  const saver = keyspace.saver();
-  const itemsAt = (step: number) => ({ items: lines.slice(0, step + 1) });
+it("reads step 10 at a cost that ignores the later steps", async () => {
   const lines = Array.from({ length: 3000 }, (_, step) => textOf(step, 40));
-  const configs = await putLine(saver, threadConfig(), 11, itemsAt);
-  const read = () => measure(async () => expect(await readValues(keyspace.saver(), configs[10])).toEqual(itemsAt(10)));
-  await read();
-  const before = await read();
-  await putLine(saver, configs[10], 2989, (step) => itemsAt(step + 11));
-  const after = await read();
-  expect(after.received).toBeLessThan(before.received * 1.1);
-  expect(after.server.commands).toBeLessThanOrEqual(before.server.commands + 2);
+  const itemsAt = (step: number) => ({ items: lines.slice(0, step + 1) });
+  const configs = [threadConfig()];
+  async function costAfter(steps: number) {
+    const [saver, from] = [keyspace.saver(), configs.length - 1];
+    configs.push(...(await putLine(saver, configs.at(-1), steps - from, (step) => itemsAt(from + step))));
+    await saver.end();
+    const read = async () => expect(await readValues(keyspace.saver(), configs[11])).toEqual(itemsAt(10));
+    const { received, roundTrips } = await measure(read);
+    const { streamBytes, recordBytes } = await keyspace.saver().stats("t");
+    return { roundTrips, received: received - streamBytes - recordBytes };
+  }
+  const [before, after] = [await costAfter(300), await costAfter(3000)];
+  // The directory has a row for each block.
+  expect(after.received).toBeLessThan(before.received * 1.25);
+  expect(after.roundTrips).toBe(before.roundTrips);
+});
+
+it("reads a sliding window cold at a cost that ignores its history, though its first item stays", async () => {
+  const windowAt = (step: number) => ({
+    items: ["first", ...Array.from({ length: 20 }, (_, at) => step + at)].map((label) => textOf(label)),
+  });
+  const saver = keyspace.saver();
+  await putLine(saver, threadConfig(), 1200, windowAt).then(() => saver.end());
+  const read = async () => expect(await readValues(keyspace.saver(), threadConfig())).toEqual(windowAt(1199));
+  const { received, roundTrips } = await measure(read);
+  expect(received).toBeLessThan(90_000);
+  expect(await keyspace.bytes()).toBeGreaterThan(400_000);
+  expect(roundTrips).toBeLessThanOrEqual(2);
+});
+
+it("lets a hundred readers of a cold thread share one fetch", async () => {
+  const writer = keyspace.saver();
+  await chat(writer, 0, 40).then(() => writer.end());
+  const readBy = (count: number, saver = keyspace.saver()) =>
+    measure(() => Promise.all(Array.from({ length: count }, () => readChat(saver))));
+  const [one, many] = [await readBy(1), await readBy(100)];
+  expect(many.received).toBeLessThan(one.received * 1.2);
 });
 
 it("does the same work for a thread beside 500,000 unrelated keys", async () => {

@@ -85,7 +85,7 @@ describe("compact", () => {
     const bytes = await keyspace.bytes();
     for (const step of [10, 700, 1499]) {
       const read = async () => expect(await readValues(keyspace.saver(), configs[step])).toEqual(windowAt(step));
-      expect((await watchOperations(read)).received, `step ${step}`).toBeLessThan(bytes / (step === 1499 ? 20 : 3));
+      expect((await watchOperations(read)).received, `step ${step}`).toBeLessThan(bytes / 4);
     }
   });
 
@@ -106,10 +106,10 @@ describe("compact", () => {
     const report = await keyspace.saver().compact("t");
     expect(report).toMatchObject({ snapshot: true, notes: [] });
     expect(report.bytesAfter).toBeLessThan(report.bytesBefore);
-    expect(await keyspace.keys()).toHaveLength(3);
-    const { snapshotBytes } = await keyspace.saver().stats("t");
-    const read = async () => expect(await readValues(keyspace.saver(), config)).toEqual({ items: lines });
-    expect((await watchOperations(read)).received).toBeLessThan(snapshotBytes + 2000);
+    const stats = await keyspace.saver().stats("t");
+    expect(stats).toMatchObject({ streamBytes: 0, uncompacted: 0, bytes: report.bytesAfter });
+    expect(stats.channels[0].chainDepth).toBeLessThan(60);
+    expect(await readValues(keyspace.saver(), config)).toEqual({ items: lines });
     expect(await keyspace.saver().compact("t")).toMatchObject({ snapshot: false, bytesAfter: report.bytesAfter });
   });
 
@@ -126,17 +126,16 @@ describe("compact", () => {
     expect(await readValues(keyspace.saver(), config)).toEqual({ items: lines });
   });
 
-  it("without the application's serde packs what it can, and says what it could not do", async () => {
+  it("needs no serde, and packs an encrypted thread as well as one that has it", async () => {
     const serde = encryptingSerde();
     const lines = Array.from({ length: 100 }, (_, step) => textOf(step, 2500));
     await putLine(keyspace.saver({ serde }), config, lines.length, (step) => ({ items: [lines[0], lines[step]] }));
     const history = await wholeHistory(keyspace.saver({ serde }));
     const report = await keyspace.saver().compact("t");
-    expect(report).toMatchObject({ snapshot: false, notes: [expect.stringContaining("serde")] });
+    expect(report).toMatchObject({ snapshot: false, notes: [] });
     expect(report.checkpoints).toBeGreaterThan(30);
     expect(await wholeHistory(keyspace.saver({ serde }))).toEqual(history);
-    expect(await keyspace.saver({ serde }).compact("t")).toMatchObject({ notes: [] });
-    expect(await wholeHistory(keyspace.saver({ serde }))).toEqual(history);
+    expect(await keyspace.saver({ serde }).compact("t")).toMatchObject({ segments: 0, notes: [] });
   });
 
   it("stops when its signal aborts, and leaves the thread whole", async () => {

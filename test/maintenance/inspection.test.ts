@@ -1,75 +1,57 @@
 import { describe, expect, it } from "vitest";
-import { frozen, thaw } from "../fixtures/releases.js";
 import { chat, deltaList, LISTS } from "../support/graphs.js";
 import { useKeyspace } from "../support/use-keyspace.js";
 import { collect } from "../support/collect.js";
 import { encryptingSerde } from "../support/encrypting-serde.js";
 import { putLine, putValues, threadConfig } from "../support/scripted-thread.js";
 import { textOf } from "../support/seeded-random.js";
-import { imageOf, notesGraph, takeTurn } from "../transfer/threads.js";
+import { notesGraph, takeTurn } from "../transfer/threads.js";
 
 const keyspace = useKeyspace();
-const key = (name, id = "t") => `${keyspace.prefix}:{${id}}:${name}`;
 const growing = (step) => ({ list: Array.from({ length: step + 1 }, (_, i) => textOf(i)) });
 
 async function turns(list, count) {
-  const graph = notesGraph(keyspace.saver(), list);
-  for (let turn = 0; turn < count; turn++) await takeTurn(graph, threadConfig(), turn);
+  const saver = keyspace.saver();
+  for (let turn = 0; turn < count; turn++) await takeTurn(notesGraph(saver, list), threadConfig(), turn);
+  await saver.end();
 }
 
 describe("verify", () => {
-  it.each(Object.entries(LISTS))("names the last checkpoint before a lost delta of %s", async (_, list) => {
-    await turns(list, 4);
-    const configs = (await collect<any>(keyspace.saver().list(threadConfig()))).map(({ config }) => config);
-    const stream = key(`stream:${(await imageOf(keyspace.saver())).streams.indexOf("notes")}`);
-    const entries = await keyspace.redis.client.xrange(stream, "-", "+");
-    await keyspace.redis.client.xdel(stream, entries[Math.floor(entries.length * 0.7)][0]);
+  it.each(Object.entries(LISTS))(
+    "reports any part of the blocks of %s that is altered, and names the last good checkpoint",
+    async (_, list) => {
+      await turns(list, 24);
+      const { client } = keyspace.redis;
+      const configs = (await collect<any>(keyspace.saver().list(threadConfig()))).map(({ config }) => config);
+      const roots = configs.filter((config) => config.configurable.checkpoint_ns === "");
+      const lastGood = [];
+      for (const key of await keyspace.keys()) {
+        const fields = (await client.type(key)) === "hash" ? Object.entries(await client.hgetallBuffer(key)) : [];
+        for (const [field, sound] of fields.filter(([, value]) => value.length > 100)) {
+          await client.hset(key, field, Buffer.from(sound.with(sound.length >> 1, sound[sound.length >> 1] ^ 1)));
+          const result = await keyspace.saver().verify("t");
+          expect(result).toMatchObject({ ok: false, problems: [expect.stringMatching(/checksum/)] });
+          const reads = await Promise.allSettled(
+            roots.map((config) => notesGraph(keyspace.saver(), list).getState(config)),
+          );
+          const readable = roots.find((_config, i) => reads[i].status === "fulfilled");
+          expect(result.lastGoodCheckpointId).toBe(readable?.configurable.checkpoint_id);
+          lastGood.push(result.lastGoodCheckpointId);
+          await client.hset(key, field, sound);
+        }
+      }
+      expect(new Set(lastGood).size).toBeGreaterThan(1);
+      expect(await keyspace.saver().verify("t")).toMatchObject({ ok: true, checkpoints: configs.length });
+    },
+  );
 
-    const result = await keyspace.saver().verify("t");
-    expect(result).toMatchObject({ ok: false, problems: [expect.stringMatching(/delta.*missing/)] });
-    const isRoot = (config) => config.configurable.checkpoint_ns === "";
-    const read = (config) =>
-      isRoot(config) ? notesGraph(keyspace.saver(), list).getState(config) : keyspace.saver().getTuple(config);
-    const reads = await Promise.allSettled(configs.map(read));
-    const readable = configs.filter((_config, i) => reads[i].status === "fulfilled");
-    expect(reads[0].status).toBe("rejected");
-    expect(result.lastGoodCheckpointId).toBe(readable.find(isRoot).configurable.checkpoint_id);
-    expect(result.damagedCheckpoints).toBe(configs.length - readable.length);
-  });
-
-  it("notices a flipped byte in any field of the archive", async () => {
-    await thaw(keyspace.redis.client, keyspace.prefix, frozen("0.1", "short, compacted"), { as: "t" });
-    const { client } = keyspace.redis;
-    const fields = (await client.callBuffer("HKEYS", key("archive"))) as Buffer[];
-    expect(fields).toHaveLength(6);
-    for (const field of fields) {
-      const sound = await client.hgetBuffer(key("archive"), field);
-      const flipped = Buffer.from(sound);
-      flipped[flipped.length >> 1] ^= 1;
-      await client.hset(key("archive"), field, flipped);
-      expect(await keyspace.saver().verify("t")).toMatchObject({ ok: false });
-      await client.hset(key("archive"), field, sound);
+  it("reports a thread that lost any one key", async () => {
+    for (let at = 0; at < 3; at++) {
+      await keyspace.saver().deleteThread("t");
+      await turns(deltaList, 1).then(() => chat(keyspace.saver(), 0, 1));
+      await keyspace.redis.client.del((await keyspace.keys())[at]);
+      expect((await keyspace.saver().verify("t")).problems[0]).toMatch(/keys are gone/);
     }
-    expect(await keyspace.saver().verify("t")).toMatchObject({ ok: true, checkpoints: 15 });
-  });
-
-  it("notices any record that is taken from the index", async () => {
-    await turns(deltaList, 2);
-    const { client } = keyspace.redis;
-    const members = await client.zrangeBuffer(key("index"), 0, -1);
-    expect(members.length).toBeGreaterThan(1);
-    for (const member of members) {
-      await client.zrem(key("index"), member);
-      expect(await keyspace.saver().verify("t")).toMatchObject({ ok: false });
-      await client.zadd(key("index"), 0, member);
-    }
-    expect(await keyspace.saver().verify("t")).toMatchObject({ ok: true });
-  });
-
-  it.each(["meta", "index", "stream:1"])("reports a thread that lost its %s", async (name) => {
-    await chat(keyspace.saver(), 0, 2);
-    await keyspace.redis.client.del(key(name));
-    expect((await keyspace.saver().verify("t")).problems[0]).toMatch(/keys are gone/);
   });
 
   it("blames the serde when its key is wrong, and rejects for a missing thread", async () => {
@@ -89,9 +71,9 @@ describe("stats", () => {
     expect((await saver.stats("t")).channels).toHaveLength(1);
     expect(await list()).toMatchObject({ deltas: 12, chainDepth: 12, snapshots: 1 });
     await saver.compact("t");
-    expect(await list()).toMatchObject({ deltas: 1, chainDepth: 1, snapshots: 1 });
+    expect(await list()).toMatchObject({ deltas: 12, chainDepth: 12, snapshots: 1 });
     await putValues(saver, configs.at(-1), growing(12));
-    expect(await list()).toMatchObject({ deltas: 2, chainDepth: 2, snapshots: 1 });
+    expect(await list()).toMatchObject({ deltas: 13, chainDepth: 13, snapshots: 1 });
     await saver.prune("t", { keepLast: 1 });
     expect(await list()).toMatchObject({ deltas: 1, chainDepth: 1, snapshots: 1 });
   });
@@ -119,7 +101,7 @@ describe("listThreads", () => {
   it("marks a torn thread and goes on, and renews no TTL", async () => {
     const saver = keyspace.saver({ defaultTTL: 100, refreshOnRead: true });
     for (const id of ["torn", "whole"]) await chat(keyspace.saver({ defaultTTL: 10 }), 0, 1, threadConfig(id));
-    await keyspace.redis.client.del(key("index", "torn"));
+    await keyspace.redis.client.del((await keyspace.keys()).find((key) => key.includes("torn")));
     await Promise.all([saver.verify("whole"), saver.stats("whole")]);
     const [torn, whole] = (await collect(saver.listThreads())).toSorted((a, b) => a.threadId.localeCompare(b.threadId));
     expect(torn.error).toMatchObject({ code: "THREAD_TORN", threadId: "torn" });

@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import { RemoveMessage } from "@langchain/core/messages";
 import { Annotation, Command, DeltaChannel, MessagesAnnotation, START, StateGraph } from "@langchain/langgraph";
 import { uuid6 } from "@langchain/langgraph-checkpoint";
@@ -6,6 +7,7 @@ import { RedisDeltaSaver } from "../../src/index.js";
 import { collect } from "../support/collect.js";
 import { encryptingSerde } from "../support/encrypting-serde.js";
 import { storedParts } from "../support/inspect-redis.js";
+import { intercept } from "../support/intercept.js";
 import { putLine, readValues, threadConfig } from "../support/scripted-thread.js";
 import { textOf } from "../support/seeded-random.js";
 import { answerTo, approvalsGraph, chat, chatGraph, LISTS, question } from "../support/graphs.js";
@@ -37,7 +39,8 @@ describe.each([
   });
 
   it("with dryRun reports the same and changes nothing", async () => {
-    await chat(keyspace.saver(), 0, 6);
+    const writer = keyspace.saver();
+    await chat(writer, 0, 6).then(() => writer.end());
     await maintain();
     const before = await storedParts(keyspace.redis.client, keyspace.prefix);
     const dry = await keyspace.saver().prune("t", { keepLast: 2, dryRun: true });
@@ -108,6 +111,42 @@ describe.each([
 });
 
 describe("prune", () => {
+  it("gets through beside a writer that never pauses, however slow its own connection", async () => {
+    await chat(keyspace.saver(), 0, 5);
+    const { client } = await intercept(keyspace.redis.server, () => sleep(40));
+    let [turn, isPruning] = [5, true];
+    const pruning = new RedisDeltaSaver(client, { prefix: keyspace.prefix }).prune("t", { keepLast: 2 });
+    const report = pruning.finally(() => (isPruning = false));
+    for (const writer = keyspace.saver(); isPruning;) await chat(writer, turn, ++turn);
+    expect((await report).removed).toBeGreaterThan(10);
+    expect(await readChat(keyspace.saver())).toEqual(transcript(turn));
+  });
+
+  it("keeps a checkpoint that is forked from while it works", async () => {
+    await chat(keyspace.saver(), 0, 1);
+    const { config: old } = await keyspace.saver().getTuple(config);
+    await chat(keyspace.saver(), 1, 4);
+    const { client } = await intercept(
+      keyspace.redis.server,
+      ({ index }) => index === 1 && chatGraph(keyspace.saver()).invoke(ask(1), old),
+    );
+    await new RedisDeltaSaver(client, { prefix: keyspace.prefix }).prune("t", { keepLast: 1 });
+    expect(await readChat(keyspace.saver(), old)).toEqual(transcript(1));
+    expect(await readChat(keyspace.saver())).toEqual(transcript(2));
+  });
+
+  it("holds a writer up only for a moment when it dies while catching up", async () => {
+    await chat(keyspace.saver(), 0, 3);
+    const proxy = await intercept(keyspace.redis.server, async ({ index, send }) => {
+      if (index === 1) await chat(keyspace.saver(), 3, 4).then(send).then(proxy.kill);
+    });
+    await expect(
+      new RedisDeltaSaver(proxy.client, { prefix: keyspace.prefix }).prune("t", { keepLast: 1 }),
+    ).rejects.toThrow();
+    await chat(keyspace.saver(), 4, 5);
+    expect(await collect(keyspace.saver().list(config))).toHaveLength(15);
+  });
+
   it("does not let a DeltaChannel that was read just before it come back empty", async () => {
     const saver = keyspace.saver();
     const graph = approvalsGraph(saver, [], { list: LISTS["a DeltaChannel"] });

@@ -130,7 +130,8 @@ async function pruneOnce(thread: Thread, request: PruneRequest, lessons: Lessons
     return { image: await imageWith(since.records), stamp: versionText(reader.version) };
   };
   const image = await imageWith(recordsToKeep(records, all, kept));
-  if (!dryRun) await replace(thread, image, { ...terms, freesMemory: !thread.cache.shelved?.isOffloaded, catchUp });
+  if (!dryRun)
+    await replace(thread, image, { ...terms, freesMemory: !thread.cache.shelved?.isOffloaded, signal, catchUp });
   return { ...result, bytesAfter: blockBytes(image.directory) };
 }
 
