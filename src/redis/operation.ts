@@ -1,7 +1,6 @@
 import { channel } from "node:diagnostics_channel";
 import { type ErrorCode, isError, locate } from "../errors.js";
-import type { ScriptInput } from "./driver.js";
-import { byteLength, requestBytes } from "./request-size.js";
+import { byteLength, requestBytes, type ScriptInput } from "./driver.js";
 
 /** What each operation publishes on the diagnostics channel `langgraph-redis-delta:operation` when it ends. */
 export interface OperationEvent {
@@ -27,7 +26,7 @@ const events = channel("langgraph-redis-delta:operation");
 export class Operation {
   cache: OperationEvent["cache"] = "miss";
   waitMs: number | undefined;
-  private readonly started = performance.now();
+  private started = performance.now();
   private waitedMs = 0;
   private roundTrips = 0;
   private bytesSent = 0;
@@ -73,22 +72,31 @@ export class Operation {
   run<Result>(work: () => Promise<Result>): Promise<Result> {
     const fail = (error: unknown): Promise<never> => Promise.reject(this.failed(error));
     try {
-      return work().then((result) => (this.report(), result), fail);
+      return work().then(events.hasSubscribers ? (result) => (this.report(), result) : undefined, fail);
     } catch (error) {
       return fail(error);
     }
   }
 
-  /** As `run`, for work that yields. */
+  /** As `run`, for work that yields. The time that the caller spends on an item is left out. */
   async *each<Item>(items: AsyncIterable<Item>): AsyncGenerator<Item> {
     let failed = false;
     try {
-      yield* items;
+      for await (const item of items) yield* this.handOver(item);
     } catch (error) {
       failed = true;
       throw this.failed(error);
     } finally {
       if (!failed) this.report();
+    }
+  }
+
+  private *handOver<Item>(item: Item): Generator<Item> {
+    const since = performance.now();
+    try {
+      yield item;
+    } finally {
+      this.started += performance.now() - since;
     }
   }
 

@@ -23,10 +23,10 @@ function describe(error: unknown): { code: string; error: string } {
 /** Turns what a worker does into logs and metrics. Thread ids are fields of a log line, and never a metric's labels. */
 export class Reporter {
   readonly registry = new Registry();
-  private readonly jobs = new Counter(this.metric("jobs_total", "Attempts at jobs.", "job", "outcome"));
+  private readonly jobs = new Counter(this.metric("jobs_total", "Attempts at jobs.", "kind", "outcome"));
   private readonly errors = new Counter(this.metric("job_errors_total", "Failed attempts, by error code.", "code"));
   private readonly seconds = new Histogram({
-    ...this.metric("job_duration_seconds", "How long an attempt took.", "job"),
+    ...this.metric("job_duration_seconds", "How long an attempt took.", "kind"),
     buckets: [0.01, 0.05, 0.25, 1, 5, 30, 300],
   });
   private readonly checkpoints = new Counter(this.metric("checkpoints_total", "Checkpoints worked on.", "action"));
@@ -94,9 +94,10 @@ export class Reporter {
     return this.registry.metrics();
   }
 
-  private ended({ job, durationMs }: Attempt, outcome: string): void {
-    this.jobs.inc({ job, outcome });
-    this.seconds.observe({ job }, durationMs / 1000);
+  /** Prometheus keeps the label `job` for what it scrapes, and would rename ours. */
+  private ended({ job: kind, durationMs }: Attempt, outcome: string): void {
+    this.jobs.inc({ kind, outcome });
+    this.seconds.observe({ kind }, durationMs / 1000);
   }
 
   private metric(name: string, help: string, ...labelNames: string[]) {

@@ -1,5 +1,5 @@
 import { channel } from "node:diagnostics_channel";
-import { context, metrics, SpanStatusCode } from "@opentelemetry/api";
+import { context, metrics, SpanKind, SpanStatusCode } from "@opentelemetry/api";
 import { AsyncLocalStorageContextManager } from "@opentelemetry/context-async-hooks";
 import { MeterProvider, MetricReader } from "@opentelemetry/sdk-metrics";
 import { BasicTracerProvider, InMemorySpanExporter, SimpleSpanProcessor } from "@opentelemetry/sdk-trace-base";
@@ -64,11 +64,11 @@ it("puts each call under its own caller's span, while callers overlap and share 
 
 it("gives a span and the metrics the event's time and costs", async () => {
   const { spans, points } = observe();
-  const costs = { durationMs: 1500, roundTrips: 2, bytesSent: 30, bytesReceived: 40, waitMs: 250 };
-  channel("langgraph-redis-delta:operation").publish({ operation: "withLock", cache: "hit", ...costs });
+  const costs = { durationMs: 1500, roundTrips: 2, bytesSent: 30, bytesReceived: 40 };
+  channel("langgraph-redis-delta:operation").publish({ operation: "getTuple", cache: "hit", ...costs });
   const attributes = {
     "db.system.name": "redis",
-    "db.operation.name": "withLock",
+    "db.operation.name": "getTuple",
     "langgraph_redis_delta.cache": "hit",
   };
   expect(spans().map(({ duration }) => duration[0] + duration[1] / 1e9)).toEqual([expect.closeTo(1.5, 2)]);
@@ -77,16 +77,52 @@ it("gives a span and the metrics the event's time and costs", async () => {
     "langgraph_redis_delta.round_trips": 2,
     "langgraph_redis_delta.bytes_sent": 30,
     "langgraph_redis_delta.bytes_received": 40,
-    "langgraph_redis_delta.lock.wait": 0.25,
   });
   expect(await points()).toMatchObject({
     "langgraph_redis_delta.operation.duration": [{ attributes, value: { count: 1, sum: 1.5 } }],
-    "langgraph_redis_delta.lock.wait": [{ value: { sum: 0.25 } }],
     "langgraph_redis_delta.round_trips": [{ value: 2 }],
     "langgraph_redis_delta.sent": [{ value: 30 }],
     "langgraph_redis_delta.received": [{ value: 40 }],
   });
 });
+
+it("does not report a model's error under a lock, or the wait for its holder, as the database's", async () => {
+  const { spans, points } = observe();
+  const saver = redis.saver();
+  const holding = saver.withLock("t", async () => {
+    await putValues(saver, threadConfig(), { n: 1 });
+    throw new Error("The model failed");
+  });
+  await Promise.all([expect(holding).rejects.toThrow("model"), saver.withLock("t", () => {})]);
+  const locks = spans().filter(({ name }) => name.endsWith("withLock"));
+  expect(locks.map(({ kind, attributes }) => [kind, attributes["db.system.name"]])).toEqual([
+    [SpanKind.INTERNAL, undefined],
+    [SpanKind.INTERNAL, undefined],
+  ]);
+  const { "langgraph_redis_delta.operation.duration": calls, "langgraph_redis_delta.lock.wait": waits } =
+    await points();
+  expect(calls.map(operationOf)).toContain("put");
+  expect(calls.filter((call) => operationOf(call) === "withLock" || call.attributes["error.type"])).toEqual([]);
+  expect(waits.reduce((count, { value }) => count + value.count, 0)).toBe(2);
+});
+
+it.each(["continue", "break"])(
+  "leaves out the time that a caller spends on a listed item, before a %s",
+  async (end) => {
+    const saver = redis.saver();
+    await putValues(saver, threadConfig(), { n: 1 });
+    const { spans } = observe();
+    const now = performance.now.bind(performance);
+    const clock = vi.spyOn(performance, "now");
+    onTestFinished(() => clock.mockRestore());
+    for await (const _ of saver.list(threadConfig())) {
+      clock.mockImplementation(() => now() + 3_600_000);
+      if (end === "break") break;
+    }
+    expect(spans().map(operationOf)).toEqual(["list"]);
+    expect(spans()[0].duration[0]).toBeLessThan(600);
+  },
+);
 
 it("holds no user data, in calls that work or fail", async () => {
   const { spans, points } = observe();
@@ -97,8 +133,8 @@ it("holds no user data, in calls that work or fail", async () => {
   await expect(saver.stats("secret 2")).rejects.toThrow("secret 2");
   await expect(saver.withLock("secret", () => Promise.reject(new Error("secret")))).rejects.toThrow("secret");
 
-  const failed = spans().filter(({ status }) => status.code === SpanStatusCode.ERROR);
-  expect(failed.map(({ attributes }) => attributes["error.type"])).toEqual(["THREAD_NOT_FOUND", "UNKNOWN"]);
+  const failed = spans().filter(({ status, kind }) => status.code === SpanStatusCode.ERROR && kind === SpanKind.CLIENT);
+  expect(failed.map(({ attributes }) => attributes["error.type"])).toEqual(["THREAD_NOT_FOUND"]);
   const recorded = spans().map(({ name, attributes, status, events }) => ({ name, attributes, status, events }));
   const text = JSON.stringify([recorded, await points()]);
   expect(text).toMatch(/store\.put.*lock\.wait/);

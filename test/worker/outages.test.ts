@@ -33,10 +33,10 @@ describe("the status port", () => {
     await expect
       .poll(() => metrics(worker))
       .toMatchObject({
-        'jobs_total{job="thread",outcome="completed"}': 1,
-        'jobs_total{job="thread",outcome="failed"}': 1,
+        'jobs_total{kind="thread",outcome="completed"}': 1,
+        'jobs_total{kind="thread",outcome="failed"}': 1,
         'job_errors_total{code="THREAD_TORN"}': 1,
-        'job_duration_seconds_count{job="sweep"}': 1,
+        'job_duration_seconds_count{kind="sweep"}': 1,
         'checkpoints_total{action="pruned"}': 10,
         'last_sweep_threads{state="damaged"}': 1,
         'queue_jobs{state="failed"}': 1,
@@ -44,7 +44,7 @@ describe("the status port", () => {
         freed_bytes_total: bytesBefore - bytesAfter,
         queue_up: 1,
       });
-    expect(await (await worker.get("/metrics")).text()).not.toContain("secret");
+    expect(await (await worker.get("/metrics")).text()).not.toMatch(/secret|[{,](job|instance)=/);
     await expect.poll(async () => (await worker.get("/health?probe=1")).json()).toEqual({ status: "ok" });
     expect((await worker.get("/")).status).toBe(404);
     expect((await worker.get("/health", { method: "POST" })).status).toBe(405);
