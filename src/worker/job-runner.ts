@@ -1,9 +1,9 @@
 import { setMaxListeners } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
-import { type Job, type Queue, UnrecoverableError, WaitingError, Worker } from "bullmq";
+import { type Job, type Queue, type RedisClient, UnrecoverableError, WaitingError, Worker } from "bullmq";
 import { type ErrorCode, isError, messageOf } from "../errors.js";
 import type { Client } from "../redis/ioredis/client.js";
-import { inTime } from "../redis/within.js";
+import { isReply } from "../redis/redis-errors.js";
 import { pauseAfter } from "../retry.js";
 import type { RedisDeltaSaver } from "../saver/redis-delta-saver.js";
 import { addSweepJob, type JobName, QUEUE_NAME, queueOptions, type ThreadJob } from "./jobs.js";
@@ -29,6 +29,7 @@ const BACKOFF = { firstMs: 1000, maxMs: 60_000 };
 /** How many completed jobs the queue remembers, and how many failed ones. */
 const HISTORY = { count: 100 };
 const PAUSE_AFTER_ERROR_MS = 1000;
+const DRAIN_POLL_MS = 10;
 
 function attemptAt(job: AnyJob, started: number): Attempt {
   const durationMs = Math.round(performance.now() - started);
@@ -44,8 +45,9 @@ function unlessAborted<Result>(signal: AbortSignal, work: Promise<Result>): Prom
 }
 
 /** Takes jobs from the queue and runs them. */
-export class JobRunner extends Worker<ThreadJob, void, JobName> {
+export class JobRunner {
   private readonly stopping = new AbortController();
+  private readonly worker: Worker<ThreadJob, void, JobName>;
 
   constructor(
     private readonly client: Client,
@@ -53,7 +55,7 @@ export class JobRunner extends Worker<ThreadJob, void, JobName> {
     private readonly tools: Tools,
   ) {
     const { concurrency, attempts, leaseMs } = tools.settings;
-    super(QUEUE_NAME, (job, token) => this.attempt(job, token), {
+    this.worker = new Worker<ThreadJob, void, JobName>(QUEUE_NAME, (job, token) => this.attempt(job, token), {
       ...queueOptions(client, prefix),
       autorun: false,
       concurrency,
@@ -68,46 +70,53 @@ export class JobRunner extends Worker<ThreadJob, void, JobName> {
     });
     // Each running job listens.
     setMaxListeners(0, this.stopping.signal);
-    this.on("error", (error) => tools.reporter.queueTrouble(queueError(error)));
-    this.on("stalled", (jobId) => tools.reporter.log.warn({ jobId }, "job taken back from a lost worker"));
-    this.on("failed", (job, error) => {
+    this.worker.on("error", (error) => {
+      tools.reporter.queueTrouble(queueError(error));
+      if (isReply(error) && !this.worker.isPaused()) void this.rest();
+    });
+    this.worker.on("stalled", (jobId) => tools.reporter.log.warn({ jobId }, "job taken back from a lost worker"));
+    this.worker.on("failed", (job, error) => {
       // BullMQ fails a job that has stalled too often without running it.
       if (job?.deferredFailure) tools.reporter.jobFailed(attemptAt(job, performance.now()), error, false);
     });
   }
 
-  /** Hands running jobs back to the queue. If it does not answer within `timeoutMs`, they are left to their lease. */
-  async stop(): Promise<void> {
-    this.stopping.abort();
-    this.forbidReconnecting();
-    await this.pause(true);
-    const isReachable = this.client.status === "ready";
-    await inTime(this.tools.settings.timeoutMs, this.close(!isReachable)).catch(async () => {
-      this.tools.reporter.log.warn({}, "stopped without reaching the queue");
-      // BullMQ's own close waits for Redis without end, and cannot be forced once it has begun.
-      await this.lockManager.close();
-      await this.getBackend().close(true);
-    });
+  waitUntilReady(): Promise<void> {
+    return this.worker.waitUntilReady();
   }
 
-  /** A fetch that has gone unanswered makes BullMQ wait to reconnect, and it would take our closing as its cue. */
-  private forbidReconnecting(): void {
-    const refuse = (): Promise<never> => Promise.reject(new Error("Connection is closed."));
-    this.getBackend()
-      .blockingClient?.then((client) => Object.assign(client, { connect: refuse }))
-      .catch(() => {});
+  run(): Promise<void> {
+    return this.worker.run();
+  }
+
+  /** Hands running jobs back to the queue. If it does not answer within `timeoutMs`, they are left to their lease. */
+  async stop(): Promise<void> {
+    const { worker, tools } = this;
+    await worker.pause(true);
+    this.stopping.abort();
+    this.hangUp();
+    const giveUp = AbortSignal.timeout(tools.settings.timeoutMs);
+    while (worker.isRunning() && this.client.status === "ready" && !giveUp.aborted) await sleep(DRAIN_POLL_MS);
+    if (worker.isRunning()) tools.reporter.log.warn({}, "stopped without reaching the queue");
+    // BullMQ's graceful close waits for Redis without end, and cannot be forced once it has begun.
+    await worker.close(true);
+  }
+
+  /** Ends the wait for a job. BullMQ answers that by connecting again, which would keep the process alive. */
+  private hangUp(): void {
+    const end = (client: RedisClient): void => {
+      client.on("connecting", () => client.disconnect());
+      client.disconnect();
+    };
+    this.worker.getBackend().blockingClient?.then(end, () => {});
   }
 
   /** BullMQ asks again at once when Redis refuses a fetch, as it does at maxmemory, and that would spin. */
-  protected override async moveToActive(token: string, name?: string): Promise<AnyJob> {
-    // A fetch that was blocked when the stop began would take the very job that is handed back.
-    if (this.stopping.signal.aborted) return undefined as never;
-    try {
-      return await super.moveToActive(token, name);
-    } catch (error) {
-      await sleep(PAUSE_AFTER_ERROR_MS, undefined, { signal: this.stopping.signal }).catch(() => {});
-      throw error;
-    }
+  private async rest(): Promise<void> {
+    const { signal } = this.stopping;
+    await this.worker.pause(true);
+    await sleep(PAUSE_AFTER_ERROR_MS, undefined, { signal }).catch(() => {});
+    if (!signal.aborted) await this.worker.resume();
   }
 
   private async attempt(job: AnyJob, token: string | undefined): Promise<void> {
