@@ -15,19 +15,19 @@ const EXIT_OF: Partial<Record<ErrorCode, number>> = {
   OBJECT_STORE_FAILED: EXIT.unreachable,
 };
 
-/** The library's advice names its methods and options. These are their names on the command line. */
-const ADVICE: [string | RegExp, string][] = [
-  [/\b(verify|prune|delete)(?:Thread)?\(\)/g, "`$1`"],
-  ["Pass the same serde in the `serde` option.", "Give --config a module that exports the same serde."],
-  ["Connect with the cluster option, or pass a Cluster client.", "Add --cluster."],
-  ["the cluster or sentinel option", "--cluster or --sentinel"],
-  [/^thread_id is missing or empty.*/, "A thread id cannot be empty."],
-  ["migrate with acceptLoss", "add --accept-loss"],
-  [/Give the saver the (option `offload|`offload` option).*/, "Give --offload-url."],
-  ["raise timeoutMs", "raise --timeout"],
-  ["Delete it, or ask to overwrite it.", "Add --overwrite or --skip-existing."],
-  ["ask to overwrite the", "--overwrite replaces the"],
-];
+/** The library's advice names its methods and options. This says what they are on the command line. */
+const ADVICE: Partial<Record<ErrorCode, string>> = {
+  DATA_DAMAGED: "`verify` checks a thread, and `delete` removes it.",
+  THREAD_TORN: "`delete` removes the thread.",
+  OBJECT_MISSING: "check --offload-url; `delete` removes the thread.",
+  OBJECT_DAMAGED: "`delete` removes the thread.",
+  OUT_OF_MEMORY: "`prune` and `delete` free space.",
+  SERDE_REQUIRED: "give --config a module that exports the same serde.",
+  THREAD_OFFLOADED: "give --offload-url.",
+  THREAD_EXISTS: "--overwrite replaces the thread, and `import --skip-existing` passes it over.",
+  CANNOT_MIGRATE: "--accept-loss stands for acceptLoss.",
+  TIMEOUT: "--timeout stands for timeoutMs.",
+};
 
 /** The command line is at fault. */
 export function usageError(message: string, cause?: unknown): RedisDeltaError {
@@ -38,17 +38,21 @@ export function exitCodeOf(error: unknown): number {
   return (isError(error) ? EXIT_OF[error.code] : undefined) ?? EXIT.failed;
 }
 
-export function inOurWords(text: string): string {
-  return ADVICE.reduce((result, [from, to]) => result.replace(from, to), text);
+function withAdvice(text: string, code: ErrorCode): string {
+  return ADVICE[code] ? `${text} On the command line, ${ADVICE[code]}` : text;
 }
 
 export function explain(error: unknown): string {
-  return isError(error) ? inOurWords(error.reason) + error.message.slice(error.reason.length) : messageOf(error);
+  return isError(error)
+    ? withAdvice(error.reason, error.code) + error.message.slice(error.reason.length)
+    : messageOf(error);
 }
 
 /** An error as `--json` prints it. */
 export function errorJson(error: unknown): { code: string; message: string } {
-  const [code, message] = isError(error) ? [error.code, inOurWords(error.reason)] : ["UNKNOWN", messageOf(error)];
+  const [code, message] = isError(error)
+    ? [error.code, withAdvice(error.reason, error.code)]
+    : ["UNKNOWN", messageOf(error)];
   return { code, message: withoutPasswords(message) };
 }
 

@@ -58,7 +58,7 @@ describe.skipIf(!(await hasServerBinary()))("from flags alone, the command works
     expect(failures).toMatchObject([{ server: `127.0.0.1:${odd.port}`, advice: expect.stringMatching(/\+xadd$/) }]);
     for (const command of ["doctor", "threads"]) {
       const { code, out, err } = await exec([command, "--url", first.url, "--tls-ca", tls.file]);
-      expect([code, out, err]).toEqual([2, "", expect.stringContaining("Add --cluster.")]);
+      expect([code, out, err]).toEqual([2, "", expect.stringContaining("--cluster")]);
     }
   });
 

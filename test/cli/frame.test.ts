@@ -44,7 +44,7 @@ describe("the command", () => {
     [["prune", "--all"], /--keep-last, --keep-turns or --older-than/],
     [["migrate"], /--from/],
     [["migrate", "--to", "old.mjs", "--ttl", "1h"], /cannot be used with/],
-    [["show", ""], /thread id cannot be empty/],
+    [["show", ""], /thread_id is missing or empty/],
     [["import", "nowhere.jsonl"], /Cannot read "nowhere.jsonl"/],
   ])("exits with 2 for %j", async (args, message) => {
     expect(await run(...args)).toMatchObject({ code: 2, out: "", err: expect.stringMatching(message) });

@@ -72,14 +72,14 @@ it("the command offloads, shows, exports, collects and deletes", async () => {
   for (const id of ["a", "b"]) await talk(saver(), id, 2);
   const at = ["--offload-url", directory.url];
   const withoutUrl = await run("offload", "a");
-  expect([withoutUrl.code, withoutUrl.err]).toEqual([2, expect.stringContaining("Give --offload-url.")]);
+  expect([withoutUrl.code, withoutUrl.err]).toEqual([2, expect.stringContaining("--offload-url")]);
   expect((await run("offload", "--all", "--idle", "1h", ...at)).lines).toEqual([]);
   expect((await run("offload", "a", ...at)).out).toMatch(/^a: offloaded 6 checkpoints, .* → an object of /);
   const all = await runWith({ env: { OFFLOAD_URL: directory.url } }, "offload", "--all", "--json");
   expect(all.json()).toMatchObject([{ offloaded: false }, { threadId: "b", offloaded: true }]);
   expect((await run("threads")).lines.slice(1)).toEqual(Array(2).fill(expect.stringMatching(/^ offloaded +6 /)));
   const refused = await run("export", "a");
-  expect([refused.code, refused.err]).toEqual([1, expect.stringContaining("Give --offload-url.")]);
+  expect([refused.code, refused.err]).toEqual([1, expect.stringContaining("--offload-url")]);
   expect(await run("export", "--all", ...at)).toMatchObject({ code: 0, err: "Exported 2 threads.\n" });
 
   const [file] = directory.files();

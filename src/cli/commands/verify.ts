@@ -1,6 +1,6 @@
 import type { VerifyResult } from "../../maintenance/inspect/verify.js";
 import { eachThread, report, sumUp } from "../each-thread.js";
-import { EXIT, inOurWords, willExitWith } from "../failure.js";
+import { EXIT, willExitWith } from "../failure.js";
 import { name, plural } from "../format.js";
 import type { Session } from "../session.js";
 
@@ -15,7 +15,7 @@ export async function run(session: Session, [named]: [string[]]): Promise<void> 
   const failed = await eachThread(session, "Verifying", named, async (threadId) => {
     const result = await session.saver.verify(threadId);
     const { ok, lastGoodCheckpointId: id } = result;
-    const details = [...result.problems.map(inOurWords), ...result.notes];
+    const details = [...result.problems, ...result.notes];
     if (ok) sound++;
     else {
       damaged++;
