@@ -50,7 +50,7 @@ export async function measureStart({ url, starts }: Subject & { starts: number }
 const section: Section<{ saver: SaverName; result: Start }[]> = {
   title: "Import time",
   method:
-    "A new process imports LangGraph, then this package as an ES module, then connects to a URL and reads a thread, which loads ioredis. The figures are the process's CPU time for each part, as the median of several starts.",
+    "A new process imports LangGraph, then this package as an ES module, then connects to a URL and reads a thread. The figures are the process's CPU time for each part, as the median of several starts.",
   measure: (bench) => bench.inTurns(measureStart, ["ours"], () => ({ starts: bench.size(9) })),
   tables: (rows) => [
     table("", rows, {

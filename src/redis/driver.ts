@@ -8,7 +8,7 @@ export interface ScriptInput {
 }
 
 /** `evalsha` takes a script's digest, and `eval` its text. */
-export type Verb = "eval" | "evalsha";
+export type Verb = "eval" | "evalsha" | "eval_ro" | "evalsha_ro";
 
 /** The client's connection to one server. */
 export interface Server {
@@ -36,21 +36,22 @@ export interface Subscriber {
   close(): void;
 }
 
-/** A script's reply, and where the script ran. */
-export interface Written {
-  readonly reply: unknown;
-  readonly server: Server | undefined;
-  readonly session: object | undefined;
-  /** From `nextOrder`, when the request was sent. */
-  readonly order: number;
+/** Where a script ran. `order` is from `nextOrder`, when the request was sent. */
+export interface Trace {
+  server?: Server | undefined;
+  session?: object | undefined;
+  order: number;
 }
 
 /** An error that Redis answered with has the name "ReplyError". */
 export interface Driver {
   readonly isCluster: boolean;
+  /** The database that the client has selected, as far as is known. */
   readonly db: number;
   /** The client's own, which the driver puts before a script's keys. */
   readonly keyPrefix: string;
+  /** The scripts whose text the client has sent, each with the verb that calls it by its digest. */
+  readonly verbs: Map<string, Verb>;
   /** Whether a request would leave now, rather than wait in the client for a connection. */
   readonly ready: boolean;
   /** Why the client will never be ready, if that is so. */
@@ -59,17 +60,17 @@ export interface Driver {
   readonly outage: unknown;
   /** Settles when the client is ready, or has failed once more. */
   whenReady(): Promise<unknown>;
-  /** Runs a script on the primary of its keys. Strings in the reply are buffers, and integers are numbers. */
-  evaluate(verb: Verb, script: string, input: ScriptInput): Promise<unknown>;
-  /** As `evaluate`, for a write that replicas are to confirm. */
-  evaluateTraced(verb: Verb, script: string, input: ScriptInput): Promise<Written>;
+  /** Runs a script on the primary of its keys, and fills in `trace`. Strings in the reply are buffers. */
+  evaluate(verb: Verb, script: string, input: ScriptInput, trace?: Trace): Promise<unknown>;
   primaries(): Promise<Server[]>;
   /** Asks a Cluster where its slots are now. `key` is one that the user may read. */
-  refresh(key: string): void;
+  refresh?(key: string): void;
   /** Gets away from a server that has turned out to be a replica. */
-  leaveReplica(): void;
+  leaveReplica?(): void;
   /** Called at intervals while replies are overdue. Replaces a connection that stays silent although a new one works. */
   replaceSilent(): void;
+  /** For a client that does not show its database: resolves once Redis has been asked for it. */
+  learnDatabase?(): Promise<unknown>;
   /** For a client of our own: connects now, or rejects with the reason. */
   connect?(): Promise<void>;
   /** For a client of our own whose credentials rotate: connects anew with the latest. Says whether it will. */
@@ -81,20 +82,13 @@ export interface Driver {
 /** Servers can be set to refuse a request of this size, but none smaller. */
 export const LARGE_REQUEST_BYTES = 1_000_000;
 
-/** How long a new connection has to show that the server is well. */
-export const PROBE_MS = 2000;
+export function byteLength(data: unknown): number {
+  if (Array.isArray(data)) return data.reduce((sum: number, item) => sum + byteLength(item), 0);
+  return Buffer.isBuffer(data) ? data.length : Buffer.byteLength(String(data));
+}
 
-/** Several connections may share a client, and their looks at it count as one when they are closer than this. */
-export const LOOK_GAP_MS = 200;
-
-/** Redis is silent while a request is on its way, and a slow link carries this much in a millisecond. */
-export const SLOW_BYTES_PER_MS = 250;
-
-/** The connection closed after a request was sent and before it was answered. */
-export class RequestCut extends Error {
-  constructor(cause?: unknown) {
-    super("The connection closed before Redis answered", { cause });
-  }
+export function requestBytes(input: ScriptInput | undefined): number {
+  return input ? byteLength(input.keys) + byteLength(input.args) : 0;
 }
 
 let requestsSent = 0;

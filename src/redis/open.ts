@@ -1,8 +1,10 @@
+import type { RedisOptions } from "ioredis";
 import { RedisDeltaError } from "../errors.js";
 import { Connection } from "./connection.js";
 import type { Driver } from "./driver.js";
 import type { Client } from "./ioredis/client.js";
-import { borrowingDriver, owningDriver } from "./ioredis/load.js";
+import { IoredisDriver } from "./ioredis/driver.js";
+import { OwnedDriver } from "./ioredis/owned-driver.js";
 import { nodeRedisDriver } from "./node-redis/driver.js";
 import type { Topology } from "./options.js";
 import { parseTarget } from "./url.js";
@@ -33,10 +35,23 @@ export interface ConnectionSettings {
   readonly minReplicas?: number | undefined;
 }
 
+/** Savers and stores that borrow one client share what it has sent. */
+const ioredisDrivers = new WeakMap<Client, Driver>();
+
+function ioredisDriver(client: Client): Driver {
+  const { sentinels, failoverDetector } = client.options as RedisOptions;
+  if (sentinels && !failoverDetector) {
+    const problem = "Without it, the client goes on writing to a replaced primary, and those writes are lost";
+    throw new RedisDeltaError("INVALID_OPTION", `Give the Sentinel client failoverDetector: true. ${problem}.`);
+  }
+  if (!ioredisDrivers.has(client)) ioredisDrivers.set(client, new IoredisDriver(client));
+  return ioredisDrivers.get(client)!;
+}
+
 function driverFor(source: unknown, { connection, timeoutMs }: ConnectionSettings): Driver {
-  if (typeof source === "string") return owningDriver(parseTarget(source, connection), timeoutMs);
+  if (typeof source === "string") return new OwnedDriver(parseTarget(source, connection), timeoutMs);
   const client = source as Partial<Client & PromiseLike<unknown>> | undefined;
-  const driver = typeof client?.callBuffer === "function" ? borrowingDriver(source as Client) : nodeRedisDriver(source);
+  const driver = typeof client?.callBuffer === "function" ? ioredisDriver(source as Client) : nodeRedisDriver(source);
   if (driver && connection) {
     throw new RedisDeltaError("INVALID_OPTION", 'The option "connection" goes with a URL. A client has its own.');
   }

@@ -1,7 +1,8 @@
 import { errorMonitor, type EventEmitter } from "node:events";
 import { damaged, isError, messageOf, RedisDeltaError } from "../errors.js";
-import type { Driver } from "./driver.js";
+import { type Driver, requestBytes } from "./driver.js";
 import type { Operation } from "./operation.js";
+import type { Wait } from "./watchdog.js";
 
 /** Replies that mean "not now": a restart, a failover, a slot on the move, another client's long script. */
 const PASSING_CODE =
@@ -13,6 +14,9 @@ const WRONG_TYPE = /\bWRONGTYPE\b/;
 /** Redis does not even read a long command from a client that has not signed in. */
 const SIGNED_OUT = /\b(NOAUTH|WRONGPASS)\b|Protocol error: unauthenticated/;
 const DENIED = /\bNOPERM\b|ACL failure|The user executing the script|without any password configured/;
+const TOO_LARGE =
+  /Protocol error: (invalid (multi)?bulk length|too big)|proto-max-bulk-len|request size|(request|value) (is )?too (big|large)/i;
+const CAPS = "proto-max-bulk-len and client-query-buffer-limit, or the host's cap on a request";
 const ECHOED_ARGUMENTS = /,? with args beginning with.*/s;
 
 /** ioredis hangs the failed command on its errors, and Redis may echo it. It may be an `AUTH` or a conversation. */
@@ -29,8 +33,16 @@ export function withoutCommand(error: unknown): unknown {
   return error;
 }
 
+export function isReply(error: unknown): boolean {
+  return error instanceof Error && error.name === "ReplyError";
+}
+
+export function saverClosed(): RedisDeltaError {
+  return new RedisDeltaError("SAVER_CLOSED", "The saver was used after end().");
+}
+
 export function oneNodeOfCluster(cause?: unknown): RedisDeltaError {
-  const next = "Connect with the cluster option, or pass a Cluster client.";
+  const next = "Connect with the cluster option, the flag --cluster or a Cluster client.";
   return new RedisDeltaError("CONNECTION_FAILED", `The server is one node of a Redis Cluster. ${next}`, { cause });
 }
 
@@ -43,12 +55,16 @@ export function lastingError(error: unknown, isCluster = false): RedisDeltaError
     const next = "Check the user name, the password and the user's ACL.";
     return new RedisDeltaError("ACCESS_DENIED", `Redis refused access: ${text.replace(/\.$/, "")}. ${next}`, details);
   }
-  if (!(error instanceof Error) || error.name !== "ReplyError") return undefined;
+  if (!isReply(error)) return undefined;
   if (!isCluster && text.startsWith("MOVED ")) return oneNodeOfCluster(error);
   if (PASSING_CODE.test(text) || PASSING_TEXT.test(text)) return undefined;
   if (FULL.test(text)) {
     const next = "Raise maxmemory, or free space with prune() or deleteThread().";
     return new RedisDeltaError("OUT_OF_MEMORY", `Redis is at maxmemory, and nothing was written. ${next}`, details);
+  }
+  if (TOO_LARGE.test(text)) {
+    const problem = `Redis refuses a request for its size: it answered "${text}"`;
+    return new RedisDeltaError("LIMIT_EXCEEDED", `${problem}. Store a smaller value, or raise ${CAPS}.`, details);
   }
   if (WRONG_TYPE.test(text)) return damaged("another program has put a value of its own at one of the keys", error);
   return new RedisDeltaError("REDIS_ERROR", `Redis answered: ${text}`, details);
@@ -56,16 +72,15 @@ export function lastingError(error: unknown, isCluster = false): RedisDeltaError
 
 /** A host may keep a connection open after its token has expired. */
 export function isSignedOut(error: unknown): boolean {
-  return error instanceof Error && error.name === "ReplyError" && SIGNED_OUT.test(error.message);
+  return isReply(error) && SIGNED_OUT.test(messageOf(error));
 }
 
 export function isFromReplica(error: unknown): boolean {
   return /\bREADONLY\b|WAIT cannot be used with replica/.test(messageOf(error));
 }
 
-/** `last` is the error of the call's last attempt, if one has failed. */
-export function timedOut({ name, timeoutMs }: Operation, driver: Driver, last: unknown): RedisDeltaError {
-  const cause = (driver.ready ? undefined : driver.outage) ?? last;
+export function timedOut({ name, timeoutMs }: Operation, driver: Driver, wait: Wait | undefined): RedisDeltaError {
+  const cause = (driver.ready ? undefined : driver.outage) ?? wait?.lastError;
   const denied = lastingError(cause, driver.isCluster);
   if (denied?.code === "ACCESS_DENIED") return denied;
   const silence = driver.ready ? "no answer" : "not connected";
@@ -73,7 +88,10 @@ export function timedOut({ name, timeoutMs }: Operation, driver: Driver, last: u
   const next = isFromReplica(cause)
     ? "The server is a replica, which may be out of date. Connect to its primary."
     : "A write may still land, whole. Check that Redis is up, or raise timeoutMs.";
-  const problem = `Redis did not complete ${name} within ${timeoutMs} ms (${seen}). ${next}`;
+  const size = wait?.wasLargeAndCut
+    ? ` The connection closed on a request of ${requestBytes(wait.input)} bytes, so check ${CAPS}.`
+    : "";
+  const problem = `Redis did not complete ${name} within ${timeoutMs} ms (${seen}). ${next}${size}`;
   return new RedisDeltaError("TIMEOUT", problem, { cause });
 }
 

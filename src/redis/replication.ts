@@ -1,5 +1,5 @@
 import { isError, RedisDeltaError } from "../errors.js";
-import { type Driver, nextOrder, type Server, type Written } from "./driver.js";
+import { type Driver, nextOrder, type Server, type Trace } from "./driver.js";
 import { lastingError, reasonOf } from "./redis-errors.js";
 
 /** `WAIT` holds up every other call on its connection, so it waits in short turns. */
@@ -29,19 +29,20 @@ export class Replication {
   ) {}
 
   /** One attempt at a confirmed write, to be repeated while it fails. `onWait` hears of each answer from the replicas. */
-  attempts(write: () => Promise<Written>, onWait: () => void): () => Promise<unknown> {
-    let unconfirmed: { written: Written; at: number } | undefined;
+  attempts(write: (trace: Trace) => Promise<unknown>, onWait: () => void): () => Promise<unknown> {
+    let unconfirmed: { reply: unknown; trace: Trace; at: number } | undefined;
     return async () => {
       await (this.allowed ??= this.checkAllowed());
       const recent = unconfirmed && performance.now() - unconfirmed.at < SUSPECT_MS ? unconfirmed : undefined;
       unconfirmed = undefined;
-      const sent = recent ?? { written: await write(), at: performance.now() };
-      const replicas = await this.count(sent.written).catch((error: unknown) => {
+      const trace = { order: 0 };
+      const sent = recent ?? { reply: await write(trace), trace, at: performance.now() };
+      const replicas = await this.count(sent.trace).catch((error: unknown) => {
         this.allowed = undefined;
         throw error;
       });
       onWait();
-      if (replicas >= this.minReplicas) return sent.written.reply;
+      if (replicas >= this.minReplicas) return sent.reply;
       unconfirmed = sent;
       throw new TooFewReplicas(String(replicas));
     };
@@ -54,21 +55,20 @@ export class Replication {
       if (servers.length === 0) throw new Error("The Cluster has no primary");
       await Promise.race(servers.map((server) => server.send("WAIT", this.minReplicas, 1)));
     } catch (error) {
+      this.allowed = undefined;
       const lasting = lastingError(error);
       if (isError(lasting, "ACCESS_DENIED", "REDIS_ERROR")) {
-        this.allowed = undefined;
         const problem = `minReplicas needs WAIT, which Redis refuses (${reasonOf(error)}); nothing was written`;
         const next = "Add +wait to the user's ACL, or leave minReplicas out.";
         throw new RedisDeltaError(lasting.code, `${problem}. ${next}`, { cause: error });
       }
-      this.allowed = undefined;
       // The node that failed may not be the write's.
       if (!this.driver.isCluster) throw error;
     }
   }
 
   /** Rejects when the connection that took the write is gone, and the write has to be sent again. */
-  private async count({ server, session, order }: Written): Promise<number> {
+  private async count({ server, session, order }: Trace): Promise<number> {
     while (session && server?.session === session) {
       const asked = this.asked.get(session) ?? this.ask(server, session);
       const replicas = Number(await asked.replicas);

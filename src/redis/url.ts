@@ -105,7 +105,9 @@ function checkTopology({ nodes, db, topology: { cluster, sentinel } }: Target): 
   if (cluster && sentinel) throw new RedisDeltaError("INVALID_OPTION", "Give either cluster or sentinel, not both.");
   if (cluster && db !== 0) throw badUrl("names a database, and a Cluster has only database 0");
   if (!cluster && !sentinel && nodes.length > 1) {
-    throw badUrl("names several hosts, which needs the cluster or sentinel option");
+    throw badUrl(
+      "names several hosts, which needs the cluster or sentinel option, or the flag --cluster or --sentinel",
+    );
   }
 }
 

@@ -1,13 +1,18 @@
 import type { ScriptInput } from "./driver.js";
 import type { Operation } from "./operation.js";
-import { LONGEST_TICK_MS, TICK_MS } from "./within.js";
 
+/** Time limits are counted in ticks. */
+const TICK_MS = 25;
+/** A tick that comes later than this was held up by our own process, and the rest is not Redis's time. */
+const LONGEST_TICK_MS = 100;
 const LOOK_MS = 500;
 
 /** One call that is waiting on Redis. */
 export class Wait {
   /** Why the last attempt failed. */
   lastError: unknown;
+  /** Whether the request is large, and a connection has closed on it without an answer. */
+  wasLargeAndCut = false;
   hasSignedInAgain = false;
   over = false;
 

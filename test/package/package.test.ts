@@ -113,18 +113,6 @@ describe("the tarball", () => {
     expect(await loadsBullMq("langgraph-redis-delta/worker")).toBe("true\n");
   });
 
-  it.each(["import", "require"])("loads ioredis only for a saver that uses it, through %s", async (load) => {
-    const script = `
-      const isLoaded = () => Object.keys(require.cache).some((file) => file.includes("/ioredis/built/"));
-      Promise.resolve(${load}("langgraph-redis-delta")).then(async ({ RedisDeltaSaver }) => {
-        const before = isLoaded();
-        await new RedisDeltaSaver(process.argv[1]).end();
-        await new RedisDeltaSaver(process.argv[1]).deleteThread("t");
-        console.log(RedisDeltaSaver.name, before, isLoaded());
-      });`;
-    expect(await run(app, process.execPath, "-e", script, server.url)).toBe("RedisDeltaSaver false true\n");
-  });
-
   it("installs its command", async () => {
     expect(await run(app, join(app, "node_modules/.bin/langgraph-redis-delta"), "--help")).toContain("worker");
   });

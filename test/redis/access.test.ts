@@ -65,7 +65,7 @@ describe.each(OLD_AND_NEW)("an ACL user of %s", (flavor) => {
     await expectNamed(putValues(saver, threadConfig(), { n: 1 }), "ACCESS_DENIED", "key");
   });
 
-  it.each(["-evalsha", "-hmget"])("is told that it is denied, with %s", async (rule) => {
+  it.each(["-@scripting", "-@read"])("is told that it is denied, with %s", async (rule) => {
     const saver = await open(await asUser(server, "limited", [...RULES.saver, rule]));
     await expectNamed(readValues(saver, threadConfig()), "ACCESS_DENIED", "ACL");
   });

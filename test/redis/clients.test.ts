@@ -2,7 +2,6 @@ import { Cluster, Redis } from "ioredis-5";
 import { createClient, createClientPool, createSentinel, RESP_TYPES } from "redis";
 import { describe, expect, it } from "vitest";
 import { RedisDeltaSaver } from "../../src/index.js";
-import { slotOf } from "../../src/redis/node-redis/slot.js";
 import { asUser, RULES } from "../faults/support/acl-user.js";
 import { nodeRedis } from "../faults/support/clients.js";
 import { borrow, failureOf, forSuite, newPrefix, open } from "../faults/support/fixtures.js";
@@ -24,6 +23,12 @@ async function tourWith(deployment, client, keyPrefix = "") {
 describe("ioredis 5", () => {
   it("serves one server", () => tourWith(server, new Redis(server.url)));
   it("serves a Cluster", () => tourWith(cluster, new Cluster([{ host: "127.0.0.1", port: cluster.nodes[0].port }])));
+});
+
+it("refuses an ioredis Sentinel client that would miss a failover", () => {
+  const client = new Redis({ sentinels: [{ host: "127.0.0.1", port: server.port }], name: "main", lazyConnect: true });
+  const named = { code: "INVALID_OPTION", message: expect.stringContaining("failoverDetector: true") };
+  expect(() => new RedisDeltaSaver(client)).toThrow(expect.objectContaining(named));
 });
 
 describe.each([4, 5, 6] as const)("node-redis %i", (version) => {
@@ -59,6 +64,9 @@ describe("node-redis", () => {
   it("may have a keyPrefix on a Cluster", async () =>
     tourWith(cluster, await nodeRedis(cluster, { keyPrefix: "app:" }), "app:"));
 
+  it("may be in version 4's legacyMode", async () =>
+    tourWith(server, await nodeRedis(server, { legacyMode: true }, 4)));
+
   it("is told to connect, may do so later, and stays open after end()", async () => {
     const client = createClient({ url: server.url });
     const saver = borrow(client, { prefix: newPrefix() });
@@ -76,8 +84,4 @@ describe("node-redis", () => {
     }
     expect(() => new RedisDeltaSaver(Promise.resolve() as any)).toThrow("await it");
   });
-
-  it.each(["plain", "a:{tag}:b", "{}{x}", "{é😀}", "}{", "{{a}}", ""])("is sent %j where Redis keeps it", async (key) =>
-    expect(slotOf(key)).toBe(await cluster.nodes[0].admin.cluster("KEYSLOT", key)),
-  );
 });

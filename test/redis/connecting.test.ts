@@ -5,11 +5,13 @@ import { afterAll, describe, expect, it, onTestFinished, vi } from "vitest";
 import { RedisDeltaSaver } from "../../src/index.js";
 import { failureOf, forSuite, forTest, names, newPrefix, open, PATIENT_MS } from "../faults/support/fixtures.js";
 import { startWorker } from "../faults/support/start-worker.js";
+import { collect } from "../support/collect.js";
 import { freshBuild } from "../support/fresh-build.js";
 import { putValues, readValues, threadConfig } from "../support/scripted-thread.js";
 import { startCluster } from "../support/servers/redis-cluster.js";
 import { startNode } from "../support/servers/redis-node.js";
 import { startSentinel } from "../support/servers/redis-sentinel.js";
+import { startProxy } from "../support/servers/tcp-proxy.js";
 import { makeCertificate } from "../support/servers/tls-certificates.js";
 
 const tls = await makeCertificate();
@@ -53,6 +55,22 @@ describe("a saver made from a URL", () => {
     await own.send("RESET");
     await use(saver);
   });
+
+  it("waits for two round trips before its first read is answered, on a server that has no script", async () => {
+    const proxy = await forTest(startProxy((await forTest(startNode())).port));
+    await lazily(proxy).getTuple(threadConfig());
+    expect(proxy.roundTrips).toBe(2);
+  });
+
+  it.each([["INFO"], ["INFO", "HELLO", "CLIENT"]].map((commands) => [commands]))(
+    "works on a host without %j",
+    async (commands) => {
+      const server = await forTest(startNode({ args: commands.flatMap((name) => ["--rename-command", name, ""]) }));
+      const saver = await open(server, { prefix: newPrefix() });
+      await use(saver);
+      expect(await collect(saver.listThreads())).toHaveLength(8);
+    },
+  );
 
   it("says why there is no server", async () => {
     const server = await forTest(startNode());
@@ -110,9 +128,9 @@ describe.each([
       [{ url: secure.url.replace("rediss:", "redis:"), connection: plain.connection }, "expects TLS"],
     ] as const;
     for (const [wrong, cause] of cases) {
-      const named = { code: "CONNECTION_FAILED", message: expect.stringContaining(cause) };
-      expect(await failureOf(open(wrong))).toMatchObject(named);
-      expect(await failureOf(lazily(wrong).getTuple(threadConfig()))).toMatchObject(named);
+      const message = expect.stringContaining(cause);
+      expect(await failureOf(open(wrong, { timeoutMs: 1000 }))).toMatchObject({ code: "CONNECTION_FAILED", message });
+      expect(await failureOf(lazily(wrong, { timeoutMs: 1000 }).getTuple(threadConfig()))).toMatchObject({ message });
     }
   });
 

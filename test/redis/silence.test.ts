@@ -1,7 +1,8 @@
+import { randomBytes } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import { Redis } from "ioredis";
 import { describe, expect, it } from "vitest";
-import { nodeRedis, SAVERS } from "../faults/support/clients.js";
+import { SAVERS } from "../faults/support/clients.js";
 import { borrow, forSuite, forTest, newPrefix, open } from "../faults/support/fixtures.js";
 import { turnsOf } from "../faults/support/ledger.js";
 import { takeTurn } from "../faults/support/workload.js";
@@ -26,6 +27,20 @@ describe.each(SAVERS)("with %s", (_name, connect) => {
     expect(await readValues(reader, threadConfig("other"))).toEqual({ n: 1 });
   });
 
+  it("a large write waits out CLIENT PAUSE WRITE on its own socket, and is sent once", async () => {
+    const proxy = await forTest(startProxy(server.port));
+    const saver = await connect(proxy, { prefix: newPrefix(), timeoutMs: 20_000 });
+    await takeTurn(saver, "other", "a");
+    const [blob, [own]] = [randomBytes(1_100_000), /id=\d+ (?=.*cmd=eval)/.exec(await server.admin.client("LIST"))];
+    let bytes = 0;
+    proxy.fate = (chunk) => ((bytes += chunk.length), "pass");
+    await server.admin.call("CLIENT", "PAUSE", 7000, "WRITE");
+    await Promise.all([putValues(saver, threadConfig(), { blob }), takeTurn(saver, "other", "b")]);
+    expect(bytes).toBeLessThan(1.5 * blob.length);
+    expect(await server.admin.client("LIST")).toContain(own);
+    expect(blob.equals((await readValues(saver, threadConfig())).blob)).toBe(true);
+  });
+
   it("a server that is only slow is not sent the request again", async () => {
     const proxy = await forTest(startProxy(server.port));
     const saver = await connect(proxy, { prefix: newPrefix() });
@@ -46,17 +61,4 @@ it("a borrowed ioredis that its owner has blocked is left alone", async () => {
   const id = await client.client("ID");
   await Promise.all([client.blpop("nothing", 2), saver.getTuple(threadConfig())]);
   expect(await client.client("ID")).toBe(id);
-});
-
-it("a stand-in for node-redis uses the database that its owner selected, and closes with it", async () => {
-  const own = await forTest(startNode());
-  const proxy = await forTest(startProxy(own.port));
-  const client = await nodeRedis(proxy);
-  await client.select(3);
-  const saver = borrow(client);
-  await putValues(saver, threadConfig(), { n: 1 });
-  proxy.forget();
-  expect(await readValues(saver, threadConfig())).toEqual({ n: 1 });
-  client.destroy();
-  await expect.poll(() => own.info("connected_clients")).toBe("1");
 });

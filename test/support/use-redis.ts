@@ -2,7 +2,6 @@ import { randomUUID } from "node:crypto";
 import { Redis } from "ioredis";
 import { afterAll, beforeAll } from "vitest";
 import { RedisDeltaSaver } from "../../src/index.js";
-import { loadIoredis } from "../../src/redis/ioredis/load.js";
 import { type RedisOptions, type RedisServer, startRedis } from "./servers/redis-server.js";
 
 type SaverOptions = ConstructorParameters<typeof RedisDeltaSaver>[1];
@@ -16,8 +15,7 @@ export function useRedis(options?: RedisOptions) {
   let client: Redis;
 
   beforeAll(async () => {
-    // Compiling the driver must not count against the time limit of a test's first call.
-    [server] = await Promise.all([startRedis(options), loadIoredis()]);
+    server = await startRedis(options);
     client = new Redis(server.url);
   });
   afterAll(async () => {

@@ -48,7 +48,7 @@ async function stuckMidJob(isFarEnough: (scripts: string) => boolean, ...flags: 
 /** True at the `count`th call of `script`. */
 function atCall(script: string, count: number) {
   const sha = createHash("sha1").update(SCRIPTS[script]).digest("hex");
-  return (sent: string) => sent.includes(sha) && --count === 0;
+  return (sent: string) => (sent.includes(sha) || sent.includes(SCRIPTS[script].slice(-200))) && --count === 0;
 }
 
 describe("a worker that is killed", () => {

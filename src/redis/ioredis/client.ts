@@ -1,9 +1,8 @@
 import { Cluster, Redis, type RedisOptions } from "ioredis";
 import type { Topology } from "../options.js";
 import { isFromReplica } from "../redis-errors.js";
-import { tlsFor } from "../tls.js";
 import { parseTarget } from "../url.js";
-import { Dialer } from "./dialer.js";
+import { Dialer, tlsFor } from "./dialer.js";
 
 export type Client = Redis | Cluster;
 
@@ -66,7 +65,9 @@ export function clientFor(dialer: Dialer, { reconnects }: { reconnects: boolean 
   const { db, tls, tuning, topology } = dialer.target;
   // ioredis holds the process for `disconnectTimeout` after disconnecting from a server that is gone.
   const ours = { keepAlive: 10_000, maxRetriesPerRequest: 1, disconnectTimeout: 500 };
-  const common = { ...ours, ...dialer.credentials, db, tls, ...tuning };
+  // The check is a round trip, and needs INFO, which some proxies lack. Calls wait out a server that is still loading.
+  const handshake = { enableReadyCheck: false, disableClientInfo: true };
+  const common = { ...ours, ...handshake, ...dialer.credentials, db, tls, ...tuning };
   if (topology.cluster) return clusterClient(dialer, reconnects, { ...common, ...extra });
   const place = topology.sentinel ? sentinelPlace(dialer, topology.sentinel) : serverPlace(dialer);
   // A demoted primary keeps its connections and answers READONLY.

@@ -1,35 +1,35 @@
 import type { Socket } from "node:net";
 import { Command } from "ioredis";
-import { LARGE_REQUEST_BYTES, nextOrder, RequestCut, type Verb } from "../driver.js";
+import { type Argument, byteLength, LARGE_REQUEST_BYTES, nextOrder, type Verb } from "../driver.js";
 
 const AS_BUFFERS = { replyEncoding: null };
-const PING = "*1\r\n$4\r\nPING\r\n";
 
 /** A command that knows where it went last: ioredis follows redirections and resends after a reconnect, unasked. */
-export class TracedCommand extends Command {
+export class ScriptCommand extends Command {
   socket: Socket | undefined;
   order = 0;
-  readonly isLarge: boolean;
 
   constructor(
-    verb: Verb,
-    /** The script, and then the key by which a Cluster routes it. */
-    route: string[],
-    private readonly request: Buffer,
+    private readonly verb: Verb,
+    args: Argument[],
   ) {
-    super(verb, route, AS_BUFFERS);
-    this.isLarge = request.length >= LARGE_REQUEST_BYTES;
+    super(verb === "eval_ro" ? "eval" : verb === "evalsha_ro" ? "evalsha" : verb, args, AS_BUFFERS);
   }
 
   override toWritable(socket: object): string | Buffer {
     // If its size is why the server closed the connection, ioredis would resend it for ever, and nothing behind it would
     // get through. Something has to be written in its place, since a reply is expected.
-    if (this.isLarge && this.socket?.destroyed) {
-      queueMicrotask(() => this.reject(new RequestCut()));
-      return PING;
+    if (this.socket?.destroyed && byteLength(this.args) >= LARGE_REQUEST_BYTES) {
+      queueMicrotask(() => this.reject(new Error("The connection closed before Redis answered")));
+      return "*1\r\n$4\r\nPING\r\n";
     }
     this.socket = socket as Socket;
     this.order = nextOrder();
-    return this.request;
+    // A Cluster client routes by name, and with `scaleReads` it would send a read-only verb to a replica.
+    const { name } = this;
+    this.name = this.verb;
+    const request = super.toWritable(socket);
+    this.name = name;
+    return request;
   }
 }

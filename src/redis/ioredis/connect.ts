@@ -1,14 +1,14 @@
 import { RedisDeltaError } from "../../errors.js";
 import type { Topology } from "../options.js";
 import { lastingError, outageOf, reasonOf, withoutCommand } from "../redis-errors.js";
-import { isCertificateError, socketError, tlsMismatch } from "../tls.js";
 import { parseTarget } from "../url.js";
-import { inTime, PENDING, within } from "../within.js";
+import { inTime } from "../within.js";
 import { type Client, clientFor } from "./client.js";
 import { Dialer } from "./dialer.js";
 
-/** A plain port may answer a TLS greeting with silence, so a connection that takes this long is looked into. */
-const SUSPECT_MS = 1000;
+const BAD_TLS = /CERT|UNABLE_TO_VERIFY|^ERR_SSL_/;
+/** A server that speaks TLS when we do not, or the reverse, hangs up or says nothing. */
+const MAY_BE_TLS = /^(TIMEOUT|ECONNRESET|EPIPE|ERR_SSL_WRONG_VERSION_NUMBER|ERR_SSL_PACKET_LENGTH_TOO_LONG|)$/;
 
 /** A failure to connect that may pass with no change of settings. */
 export class Unreachable extends RedisDeltaError {}
@@ -28,38 +28,22 @@ export async function connectOnce(client: Client, timeoutMs: number): Promise<vo
   }
 }
 
-/** As `connectOnce`, with an error that names the place and the cause. `isFirst` says that the settings are untried. */
-export async function connectOrExplain(
-  client: Client,
-  dialer: Dialer,
-  timeoutMs: number,
-  isFirst: boolean,
-): Promise<void> {
-  const { target } = dialer;
-  const where = `Cannot connect to Redis at ${target.nodes.map(({ host, port }) => `${host}:${port}`).join(", ")}`;
-  const outcome = connectOnce(client, timeoutMs).then(
-    () => undefined,
-    (error: unknown) => ({ error }),
-  );
-  const early = await within(Math.min(SUSPECT_MS, timeoutMs / 2), outcome);
-  if (!early) return;
-  const isExplained = early !== PENDING && (dialer.credentialsFailure || (early.error as Error).name === "ReplyError");
-  if (isFirst && !isExplained) {
-    const probe = tlsMismatch(target);
-    const mismatch = await Promise.race([probe, outcome.then((failed) => failed && probe)]);
-    if (mismatch) {
-      if (client.status !== "end") client.disconnect();
-      throw new RedisDeltaError("CONNECTION_FAILED", `${where}: ${mismatch}.`);
-    }
+/** As `connectOnce`, with an error that names the place and the cause. */
+export async function connectOrExplain(client: Client, dialer: Dialer, timeoutMs: number): Promise<void> {
+  dialer.socketFailure = undefined;
+  try {
+    await connectOnce(client, timeoutMs);
+  } catch (error) {
+    const lasting = lastingError(error);
+    if (lasting?.code === "ACCESS_DENIED") throw lasting;
+    const isRefused = lasting?.code === "REDIS_ERROR";
+    const isVague = reasonOf(error).includes("Connection is closed");
+    const cause = dialer.credentialsFailure ?? (isVague ? dialer.socketFailure : undefined) ?? error;
+    const { code = "" } = cause as { code?: string };
+    const Failure = isRefused || BAD_TLS.test(code) ? RedisDeltaError : Unreachable;
+    const hint = !isRefused && !dialer.credentialsFailure && MAY_BE_TLS.test(code) ? dialer.tlsHint : "";
+    throw new Failure("CONNECTION_FAILED", `Cannot connect to ${dialer.place}: ${reasonOf(cause)}${hint}`, { cause });
   }
-  const failed = await outcome;
-  if (!failed) return;
-  const lasting = lastingError(failed.error);
-  if (lasting?.code === "ACCESS_DENIED") throw lasting;
-  const isVague = reasonOf(failed.error).includes("Connection is closed");
-  const cause = dialer.credentialsFailure ?? (isVague ? await socketError(target) : undefined) ?? failed.error;
-  const Failure = lasting?.code === "REDIS_ERROR" || isCertificateError(cause) ? RedisDeltaError : Unreachable;
-  throw new Failure("CONNECTION_FAILED", `${where}: ${reasonOf(cause)}`, { cause });
 }
 
 /** A connected client that reconnects by itself, or an error that says why there is none. */
@@ -67,6 +51,6 @@ export async function connect(url: unknown, topology: Topology | undefined, time
   const dialer = new Dialer(parseTarget(url, topology));
   await dialer.prepare();
   const client = clientFor(dialer, { reconnects: true }, { socketTimeout: timeoutMs });
-  await connectOrExplain(client, dialer, timeoutMs, true);
+  await connectOrExplain(client, dialer, timeoutMs);
   return client;
 }

@@ -1,12 +1,11 @@
 // ioredis takes one password and one TLS server name for good. Its connectors are where each socket can get its own.
-import { connect as connectTcp, Socket } from "node:net";
-import { connect as connectTls } from "node:tls";
+import { connect as connectTcp, isIP, Socket } from "node:net";
+import { checkServerIdentity, connect as connectTls, type ConnectionOptions as TlsOptions } from "node:tls";
 import { AbstractConnector, type Redis, type RedisOptions, SentinelConnector } from "ioredis";
 import { messageOf } from "../../errors.js";
 import type { Credentials } from "../options.js";
-import { tlsFor } from "../tls.js";
 import type { Address, Target } from "../url.js";
-import { PENDING, within } from "../within.js";
+import { inTime } from "../within.js";
 
 type Connector = NonNullable<RedisOptions["Connector"]>;
 type Emit = (type: string, error: Error) => void;
@@ -20,6 +19,23 @@ const SentinelBase = SentinelConnector as unknown as new (options: unknown) => A
 const CREDENTIALS_MS = 10_000;
 const MAX_SENTINELS = 32;
 
+/**
+ * The TLS options for one server. Hosts that put many databases behind one address route by the server name, and Node
+ * sends none unasked. A node that is known only by its address gets the URL's name, and its certificate may have either.
+ */
+export function tlsFor({ tls, nodes }: Target, host: string): TlsOptions | undefined {
+  if (!tls || tls.servername !== undefined) return tls;
+  if (!isIP(host)) return { ...tls, servername: host };
+  const servername = nodes.find((node) => !isIP(node.host))?.host;
+  if (servername === undefined) return tls;
+  return {
+    checkServerIdentity: (_, certificate) =>
+      checkServerIdentity(host, certificate) && checkServerIdentity(servername, certificate),
+    ...tls,
+    servername,
+  };
+}
+
 /** Makes the sockets of the clients for one target. */
 export class Dialer {
   /** The URL's, then those that they have named, which a later client can ask when the first are gone. */
@@ -28,10 +44,22 @@ export class Dialer {
   onClient: ((redis: Redis) => void) | undefined;
   /** Why the credentials function failed, if it did when it was last asked. A Cluster client does not pass it on. */
   credentialsFailure: Error | undefined;
+  /** Why a socket last failed. Of a Cluster node or a Sentinel, a client says only that the connection closed. */
+  socketFailure: Error | undefined;
   private latest: Credentials = { password: "" };
 
   constructor(readonly target: Target) {
     this.sentinels = [...target.nodes];
+  }
+
+  get place(): string {
+    return `Redis at ${this.target.nodes.map(({ host, port }) => `${host}:${port}`).join(", ")}`;
+  }
+
+  get tlsHint(): string {
+    return this.target.tls
+      ? " (if the port does not speak TLS, use redis://)"
+      : " (if the port expects TLS, use rediss://)";
   }
 
   /** ioredis takes hold of these before it asks for a socket, and turns them into text once it has one. */
@@ -54,6 +82,7 @@ export class Dialer {
   serverConnector(): Connector {
     const { target } = this;
     const renew = (): Promise<Error | undefined> => this.renewCredentials();
+    const note = (error: Error): Error => (this.socketFailure = error);
     return class extends AbstractConnector {
       private readonly options: RedisOptions;
 
@@ -72,7 +101,7 @@ export class Dialer {
         const tls = tlsFor(target, host);
         const address = { host, port, family };
         const socket = tls ? connectTls({ ...address, ...tls }) : connectTcp(address);
-        return (this.stream = socket.once("error", (error: Error) => (this.firstError = error)));
+        return (this.stream = socket.once("error", (error: Error) => (this.firstError = note(error))));
       }
     };
   }
@@ -99,6 +128,7 @@ export class Dialer {
   }
 
   private meetSentinel({ host, port }: Address, redis: Redis): void {
+    redis.on("error", (error) => (this.socketFailure = error));
     this.onClient?.(redis);
     if (this.sentinels.some((known) => known.host === host && known.port === port)) return;
     if (this.sentinels.push({ host, port }) > MAX_SENTINELS) this.sentinels.splice(this.target.nodes.length, 1);
@@ -109,8 +139,7 @@ export class Dialer {
     const { credentials } = this.target.topology;
     if (!credentials) return undefined;
     try {
-      const given = await within(CREDENTIALS_MS, Promise.resolve(credentials()));
-      if (given === PENDING) throw new Error(`it took more than ${CREDENTIALS_MS} ms`);
+      const given = await inTime(CREDENTIALS_MS, Promise.resolve(credentials()));
       if (typeof given?.password !== "string") throw new Error("it must return { password } or { username, password }");
       this.latest = given;
       this.credentialsFailure = undefined;

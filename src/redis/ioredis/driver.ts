@@ -1,9 +1,8 @@
 import type { Cluster, Redis } from "ioredis";
-import { type Driver, RequestCut, type ScriptInput, type Server, type Verb, type Written } from "../driver.js";
+import type { Argument, Driver, ScriptInput, Server, Trace, Verb } from "../driver.js";
 import { outageOf } from "../redis-errors.js";
 import type { Client } from "./client.js";
-import { TracedCommand } from "./command.js";
-import { encodeRequest } from "./request.js";
+import { ScriptCommand } from "./command.js";
 import { IoredisServer } from "./server.js";
 
 /** A script's text comes as buffers, so a string in its reply is an integer that `stringNumbers` has turned into one. */
@@ -24,17 +23,20 @@ function holdWhileBusy({ stream, commandQueue }: Redis): void {
 
 export class IoredisDriver implements Driver {
   readonly isCluster: boolean;
-  readonly db: number;
   readonly keyPrefix: string;
-  private readonly hasStringNumbers: boolean;
-  private ping: Promise<unknown> | undefined;
+  readonly verbs = new Map<string, Verb>();
+  private readonly options: { db?: number | undefined; stringNumbers?: boolean | undefined };
+  private waiting: Promise<unknown> | undefined;
 
   constructor(protected client: Client) {
     this.isCluster = client.isCluster;
-    const options = client.isCluster ? (client as Cluster).options.redisOptions : (client as Redis).options;
-    this.db = options?.db ?? 0;
+    this.options = (client.isCluster ? (client as Cluster).options.redisOptions : (client as Redis).options) ?? {};
     this.keyPrefix = client.options.keyPrefix ?? "";
-    this.hasStringNumbers = options?.stringNumbers === true;
+  }
+
+  /** A client's options do not show a later `SELECT`. */
+  get db(): number {
+    return Number((this.client as Redis).condition?.select ?? this.options.db ?? 0);
   }
 
   get ready(): boolean {
@@ -50,21 +52,30 @@ export class IoredisDriver implements Driver {
     return outageOf(this.client);
   }
 
-  /** One `PING` waits in the client's offline queue for all calls, so that those which time out are not sent later. */
+  /**
+   * One `PING` waits in the client's offline queue for all calls, so that those which time out are not sent later. It
+   * wakes a lazy client and hears why connecting fails. Nobody waits for its reply, which under `MISCONF` is a refusal.
+   */
   whenReady(): Promise<unknown> {
-    outageOf(this.client);
-    return (this.ping ??= this.client.ping().finally(() => (this.ping = undefined)));
+    const { client } = this;
+    outageOf(client);
+    return (this.waiting ??= new Promise((resolve, reject) => {
+      const pinged = client.once("ready", resolve).ping();
+      void pinged.then(resolve, reject).finally(() => client.off("ready", resolve));
+    }).finally(() => (this.waiting = undefined)));
   }
 
-  evaluate(verb: Verb, script: string, input: ScriptInput): Promise<unknown> {
-    return this.replyTo(this.send(verb, script, input));
-  }
-
-  async evaluateTraced(verb: Verb, script: string, input: ScriptInput): Promise<Written> {
-    const command = this.send(verb, script, input);
-    const reply = await this.replyTo(command);
-    const node = this.nodes("all").find(({ stream }) => stream === command.socket);
-    return { reply, server: node && IoredisServer.of(node), session: command.socket, order: command.order };
+  evaluate(verb: Verb, script: string, { keys, args }: ScriptInput, trace?: Trace): Promise<unknown> {
+    const { client, keyPrefix } = this;
+    const all: Argument[] = [script, keys.length];
+    for (const key of keys) all.push(keyPrefix + key);
+    for (const arg of args) all.push(arg);
+    const command = new ScriptCommand(verb, all);
+    if (!this.isCluster) holdWhileBusy(client as Redis);
+    // With tracing on, ioredis returns a second promise, which settles as the command's own does.
+    const sent = client.sendCommand(command) as Promise<unknown>;
+    const reply = this.options.stringNumbers ? sent.then(withNumbers) : sent;
+    return trace ? reply.finally(() => this.fillIn(trace, command)) : reply;
   }
 
   async primaries(): Promise<Server[]> {
@@ -96,22 +107,8 @@ export class IoredisDriver implements Driver {
     return this.isCluster ? (this.client as Cluster).nodes(role) : [this.client as Redis];
   }
 
-  private send(verb: Verb, script: string, { keys, args }: ScriptInput): TracedCommand {
-    const { client, keyPrefix } = this;
-    const route = keys.length > 0 ? [script, "1", keyPrefix + keys[0]] : [script, "0"];
-    const command = new TracedCommand(verb, route, encodeRequest(verb, script, keys, keyPrefix, args));
-    if (!this.isCluster) holdWhileBusy(client as Redis);
-    // With tracing on, ioredis returns a second promise, which fails with the first.
-    const traced = client.sendCommand(command) as Promise<unknown> | undefined;
-    if (traced !== command.promise) traced?.catch(() => {});
-    return command;
-  }
-
-  private replyTo(command: TracedCommand): Promise<unknown> {
-    const reply = this.hasStringNumbers ? command.promise.then(withNumbers) : command.promise;
-    if (!command.isLarge) return reply;
-    return reply.catch((error: Error) => {
-      throw error.name !== "ReplyError" && command.socket?.destroyed ? new RequestCut() : error;
-    });
+  private fillIn(trace: Trace, { socket, order }: ScriptCommand): void {
+    const node = this.nodes("all").find(({ stream }) => stream === socket);
+    Object.assign(trace, { server: node && IoredisServer.of(node), session: socket, order });
   }
 }

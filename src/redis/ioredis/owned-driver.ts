@@ -1,8 +1,9 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Redis } from "ioredis";
-import { isError, RedisDeltaError } from "../../errors.js";
+import { isError } from "../../errors.js";
 import { pauseAfter } from "../../retry.js";
 import type { Server } from "../driver.js";
+import { saverClosed } from "../redis-errors.js";
 import type { Target } from "../url.js";
 import { clientFor, letProcessEnd } from "./client.js";
 import { connectOrExplain, Unreachable } from "./connect.js";
@@ -93,10 +94,11 @@ export class OwnedDriver extends IoredisDriver {
     this.retire();
     if (this.failures > 0) await sleep(pauseAfter(this.failures, BACKOFF));
     await this.dialer.prepare();
-    if (this.isClosed) throw new RedisDeltaError("SAVER_CLOSED", "The saver was used after end().");
+    if (this.isClosed) throw saverClosed();
     this.client = clientFor(this.dialer, { reconnects: false });
+    this.verbs.clear();
     this.failures++;
-    await connectOrExplain(this.client, this.dialer, this.timeoutMs, !this.hasConnected);
+    await connectOrExplain(this.client, this.dialer, this.timeoutMs);
     this.failures = 0;
     this.failure = undefined;
     this.isOpen = this.hasConnected = true;

@@ -1,14 +1,7 @@
 import type { Redis } from "ioredis";
-import {
-  LOOK_GAP_MS,
-  PROBE_MS,
-  type Server,
-  SLOW_BYTES_PER_MS,
-  type Subscriber,
-  type SubscriberEvents,
-} from "../driver.js";
+import type { Server, Subscriber, SubscriberEvents } from "../driver.js";
+import { LOOK_GAP_MS, runsScripts, SLOW_BYTES_PER_MS } from "../probe.js";
 import { WAIT_MS } from "../replication.js";
-import { PENDING, within } from "../within.js";
 
 const BLOCKING = /^(b[lrz]\w+|xread\w*|wait\w*)$/i;
 
@@ -80,7 +73,6 @@ export class IoredisServer implements Server {
     };
   }
 
-  /** A server that is only slow would be sent the same work twice, so a new connection has to show that it is not. */
   async replaceIfSilent(): Promise<void> {
     if (this.isProbing) return;
     const { redis } = this;
@@ -96,10 +88,10 @@ export class IoredisServer implements Server {
     if (performance.now() - this.lastLook!.at < Math.max(LOOK_GAP_MS, sendingMs)) return;
     this.isProbing = true;
     const probe = redis.duplicate(ONE_TRY).on("error", () => {});
-    const answer = await within(PROBE_MS, probe.ping()).catch(() => PENDING);
+    const works = await runsScripts((command) => probe.call(...command));
     probe.disconnect();
     this.isProbing = false;
-    if (answer !== PENDING && this.isSilent()) stream.destroy();
+    if (works && this.isSilent()) stream.destroy();
   }
 
   private isSilent(): boolean {

@@ -1,67 +1,82 @@
+import slotOf from "cluster-key-slot";
+import pTimeout from "p-timeout";
 import { messageOf } from "../../errors.js";
-import type { Driver, ScriptInput, Server, Verb, Written } from "../driver.js";
+import type { Driver, ScriptInput, Server, Trace, Verb } from "../driver.js";
 import { outageOf } from "../redis-errors.js";
-import { PENDING, within } from "../within.js";
 import { NodeRedisServer } from "./server.js";
 import type { ClusterNode, Command, NodeClient, NodeCluster } from "./shapes.js";
-import { slotOf } from "./slot.js";
 
 const NOT_OPEN =
   "The node-redis client is not open. Call its connect(), and give it a reconnectStrategy that never ends.";
 /** How long a Cluster node may take to be connected to, or to redirect. */
 const DISCOVERY_MS = 1000;
 
-function commandOf(verb: Verb, script: string, { keys, args }: ScriptInput, keyPrefix: string): Command {
-  const command: Command = [verb, script, String(keys.length)];
-  for (const key of keys) command.push(keyPrefix + key);
-  for (const arg of args) command.push(typeof arg === "number" ? String(arg) : arg);
-  return command;
+/** What each client has sent, which its borrowers share. */
+const sent = new WeakMap<object, Map<string, Verb>>();
+
+abstract class NodeRedisDriver {
+  readonly verbs: Map<string, Verb>;
+  readonly keyPrefix: string;
+
+  constructor(
+    private readonly lent: NodeClient | NodeCluster,
+    keyPrefix: string | Buffer = "",
+  ) {
+    this.keyPrefix = String(keyPrefix);
+    this.verbs = sent.get(lent) ?? new Map<string, Verb>();
+    sent.set(lent, this.verbs);
+    outageOf(lent);
+  }
+
+  get closedBecause(): string | undefined {
+    return this.lent.isOpen ? undefined : NOT_OPEN;
+  }
+
+  get outage(): unknown {
+    return outageOf(this.lent);
+  }
+
+  whenReady(): Promise<never> {
+    return Promise.reject(this.outage ?? new Error("The client is not connected"));
+  }
+
+  protected commandOf(verb: Verb, script: string, { keys, args }: ScriptInput): Command {
+    const command: Command = [verb, script, String(keys.length)];
+    for (const key of keys) command.push(this.keyPrefix + key);
+    for (const arg of args) command.push(typeof arg === "number" ? String(arg) : arg);
+    return command;
+  }
 }
 
-const notConnected = (outage: unknown): Promise<never> =>
-  Promise.reject(outage ?? new Error("The client is not connected"));
-
-class StandaloneDriver implements Driver {
+class StandaloneDriver extends NodeRedisDriver implements Driver {
   readonly isCluster = false;
-  readonly db: number;
-  readonly keyPrefix: string;
   private readonly server: NodeRedisServer;
 
-  constructor(private readonly client: NodeClient) {
-    this.db = client.options?.database ?? 0;
-    this.keyPrefix = String(client.options?.keyPrefix ?? "");
+  constructor(client: NodeClient) {
+    super(client, client.options?.keyPrefix);
     this.server = NodeRedisServer.of(client);
+    this.server.doubtDatabase();
+  }
+
+  get db(): number {
+    return this.server.database;
   }
 
   get ready(): boolean {
     return this.server.session !== undefined;
   }
 
-  get closedBecause(): string | undefined {
-    return this.client.isOpen ? undefined : NOT_OPEN;
+  learnDatabase(): Promise<unknown> {
+    return this.server.askDatabase();
   }
 
-  get outage(): unknown {
-    return outageOf(this.client);
-  }
-
-  whenReady(): Promise<never> {
-    return notConnected(this.outage);
-  }
-
-  evaluate(verb: Verb, script: string, input: ScriptInput): Promise<unknown> {
-    return this.server.evaluate(commandOf(verb, script, input, this.keyPrefix));
-  }
-
-  evaluateTraced(verb: Verb, script: string, input: ScriptInput): Promise<Written> {
-    return this.server.evaluateTraced(commandOf(verb, script, input, this.keyPrefix));
+  evaluate(verb: Verb, script: string, input: ScriptInput, trace?: Trace): Promise<unknown> {
+    return this.server.evaluate(this.commandOf(verb, script, input), trace);
   }
 
   async primaries(): Promise<Server[]> {
     return [this.server];
   }
-
-  refresh(): void {}
 
   leaveReplica(): void {
     void this.server.standIn();
@@ -73,40 +88,32 @@ class StandaloneDriver implements Driver {
 }
 
 /** Routes by the client's map of slots. The client's own routing would not say which node is to confirm a write. */
-class ClusterDriver implements Driver {
+class ClusterDriver extends NodeRedisDriver implements Driver {
   readonly isCluster = true;
-  readonly db = 0;
-  readonly keyPrefix: string;
   private readonly used = new Set<NodeRedisServer>();
+  private database: number | undefined;
   private refreshing: Promise<unknown> | undefined;
 
   constructor(private readonly cluster: NodeCluster) {
-    this.keyPrefix = String(cluster._keyPrefix ?? "");
-    outageOf(cluster);
+    super(cluster, cluster._keyPrefix);
+  }
+
+  /** Valkey 9 has databases in a Cluster. Only the clients of its nodes show the one that was given. */
+  get db(): number {
+    this.database ??= this.cluster.masters.find(({ client }) => client?.options)?.client?.options?.database;
+    return this.database ?? 0;
   }
 
   get ready(): boolean {
     return this.cluster.isOpen && this.cluster.masters.length > 0;
   }
 
-  get closedBecause(): string | undefined {
-    return this.cluster.isOpen ? undefined : NOT_OPEN;
+  learnDatabase(): Promise<unknown> {
+    return Promise.any(this.cluster.masters.map((node) => this.serverOf(node)));
   }
 
-  get outage(): unknown {
-    return outageOf(this.cluster);
-  }
-
-  whenReady(): Promise<never> {
-    return notConnected(this.outage);
-  }
-
-  evaluate(verb: Verb, script: string, input: ScriptInput): Promise<unknown> {
-    return this.route(input.keys[0], (server) => server.evaluate(commandOf(verb, script, input, this.keyPrefix)));
-  }
-
-  evaluateTraced(verb: Verb, script: string, input: ScriptInput): Promise<Written> {
-    return this.route(input.keys[0], (server) => server.evaluateTraced(commandOf(verb, script, input, this.keyPrefix)));
+  evaluate(verb: Verb, script: string, input: ScriptInput, trace?: Trace): Promise<unknown> {
+    return this.route(input.keys[0], (server) => server.evaluate(this.commandOf(verb, script, input), trace));
   }
 
   async primaries(): Promise<Server[]> {
@@ -117,9 +124,6 @@ class ClusterDriver implements Driver {
   refresh(key: string): void {
     if (key !== "") void this.provokeRedirection(this.keyPrefix + key, undefined);
   }
-
-  /** A replica of a Cluster redirects, which is enough. */
-  leaveReplica(): void {}
 
   replaceSilent(): void {
     for (const server of this.used) server.replaceIfSilent();
@@ -147,17 +151,19 @@ class ClusterDriver implements Driver {
   private provokeRedirection(key: string, via: string | undefined): Promise<unknown> {
     // Version 6 would route a command that can take several keys by those keys, whatever `via` is.
     const ask = async (): Promise<unknown> => this.cluster.sendCommand(via, false, ["PTTL", key]);
-    return (this.refreshing ??= within(DISCOVERY_MS, ask())
+    return (this.refreshing ??= pTimeout(ask(), DISCOVERY_MS)
       .catch(() => {})
       .finally(() => (this.refreshing = undefined)));
   }
 
   private async serverOf(node: ClusterNode): Promise<NodeRedisServer> {
-    const known = (node as { client?: Partial<NodeClient> }).client;
-    const client = known?.isReady
-      ? (known as NodeClient)
-      : await within(DISCOVERY_MS, Promise.resolve(this.cluster.nodeClient(node)));
-    if (client === PENDING) throw new Error(`No connection to ${node.address}`);
+    const client = node.client?.isReady
+      ? (node.client as NodeClient)
+      : await pTimeout(
+          Promise.resolve(this.cluster.nodeClient(node)),
+          DISCOVERY_MS,
+          `No connection to ${node.address}`,
+        );
     const server = NodeRedisServer.of(client, true);
     if (!this.used.has(server)) {
       for (const other of this.used) if (other.closed) this.used.delete(other);

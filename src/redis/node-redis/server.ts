@@ -1,15 +1,6 @@
-import {
-  LOOK_GAP_MS,
-  nextOrder,
-  PROBE_MS,
-  RequestCut,
-  type Server,
-  type Subscriber,
-  type SubscriberEvents,
-  type Written,
-} from "../driver.js";
+import { nextOrder, type Server, type Subscriber, type SubscriberEvents, type Trace } from "../driver.js";
+import { LOOK_GAP_MS, runsScripts } from "../probe.js";
 import { outageOf } from "../redis-errors.js";
-import { PENDING, within } from "../within.js";
 import { AS_BUFFERS, AS_TEXT, type Command, type NodeClient } from "./shapes.js";
 
 interface Request {
@@ -22,11 +13,15 @@ interface Request {
 const servers = new WeakMap<NodeClient, NodeRedisServer>();
 
 /** Bundlers rename classes, so an answer from Redis is known by the code in capitals that starts it. */
-function translate(error: unknown, client: NodeClient): unknown {
-  if (error instanceof Error && /^[A-Z]{3,}(\s|$)/.test(error.message) && !("syscall" in error)) {
-    return Object.assign(new Error(error.message), { name: "ReplyError" });
-  }
-  return client.isReady ? error : new RequestCut(error);
+function translate(error: unknown): unknown {
+  const isReply = error instanceof Error && /^[A-Z]{3,}(\s|$)/.test(error.message) && !("syscall" in error);
+  return isReply ? Object.assign(new Error(error.message), { name: "ReplyError" }) : error;
+}
+
+const rejectTranslated = (error: unknown): Promise<never> => Promise.reject(translate(error));
+
+function sendOn(client: NodeClient, command: Command, options: object): Promise<unknown> {
+  return ((client.options?.legacyMode && client.v4) || client).sendCommand(command, options);
 }
 
 function discard(client: NodeClient): void {
@@ -44,26 +39,31 @@ export class NodeRedisServer implements Server {
   private token = {};
   private readonly requests = new Set<Request>();
   private readonly listening = new Set<SubscriberEvents>();
-  /** The owner may have used `SELECT`, which a copy would not repeat. */
-  private database: number | undefined;
-  private hasAskedDatabase = false;
+  /** The client's database, as Redis has told it. The owner may have used `SELECT`, which a copy would not repeat. */
+  private selected: number | undefined;
+  private asked: Promise<unknown> | undefined;
   private silentLooks = 0;
   private lookedAt = 0;
   /** A long reply cannot be told from silence, so each copy that has not answered is given twice as long. */
   private patience = 1;
   private isCopying = false;
 
-  private constructor(private readonly lent: NodeClient) {
+  private constructor(
+    private readonly lent: NodeClient,
+    private readonly isClusterNode: boolean,
+  ) {
     this.client = lent;
     outageOf(lent);
     lent.on("ready", () => this.use(lent)).on("end", () => this.use(lent));
   }
 
   static of(client: NodeClient, isClusterNode = false): NodeRedisServer {
-    if (!servers.has(client)) servers.set(client, new NodeRedisServer(client));
-    const server = servers.get(client)!;
-    if (isClusterNode) server.database = 0;
-    return server;
+    if (!servers.has(client)) servers.set(client, new NodeRedisServer(client, isClusterNode));
+    return servers.get(client)!;
+  }
+
+  get database(): number {
+    return this.selected ?? this.lent.options?.database ?? 0;
   }
 
   get address(): string {
@@ -84,15 +84,13 @@ export class NodeRedisServer implements Server {
   }
 
   listen(events: SubscriberEvents): Subscriber {
-    const socket = { ...this.lent.options?.socket, reconnectStrategy: false };
-    const copy = this.lent.duplicate({ socket, clientSideCache: undefined });
+    const copy = this.copy();
     const hear = (message: Buffer, channel: Buffer): void => events.message(String(channel), message);
     // A client that is reporting an error is not yet done with it.
-    copy.on("error", () => setImmediate(() => events.closed())).unref();
+    copy.on("error", () => setImmediate(() => events.closed()));
     this.listening.add(events);
     const connected = copy.connect();
-    const send = (request: () => Promise<unknown>): Promise<unknown> =>
-      connected.then(request).catch((error: unknown) => Promise.reject(translate(error, copy)));
+    const send = (request: () => Promise<unknown>): Promise<unknown> => connected.then(request).catch(rejectTranslated);
     return {
       subscribe: (channel) => send(() => copy.subscribe(channel, hear, true)),
       unsubscribe: (channel) => send(() => copy.unsubscribe(channel, hear, true)),
@@ -104,13 +102,29 @@ export class NodeRedisServer implements Server {
     };
   }
 
-  evaluate(command: Command): Promise<unknown> {
+  evaluate(command: Command, trace?: Trace): Promise<unknown> {
+    if (trace) Object.assign(trace, { server: this, session: this.session, order: nextOrder() });
     return this.request(command, AS_BUFFERS);
   }
 
-  async evaluateTraced(command: Command): Promise<Written> {
-    const [session, order] = [this.session, nextOrder()];
-    return { reply: await this.evaluate(command), server: this, session, order };
+  /** A new borrower may follow a `SELECT`. The question leaves ahead of its first request, and costs no round trip. */
+  doubtDatabase(): void {
+    if (this.client === this.lent) this.asked = undefined;
+  }
+
+  /** A server that refuses to say leaves the client's options as all that is known. */
+  askDatabase(): Promise<unknown> {
+    return (this.asked ??= sendOn(this.lent, ["CLIENT", "INFO"], AS_TEXT).then(
+      (info) => {
+        const found = /(?:^| )db=(\d+)/.exec(String(info));
+        if (found) this.selected = Number(found[1]);
+      },
+      (error: unknown) => {
+        if (this.lent.isReady) return;
+        this.asked = undefined;
+        throw error;
+      },
+    ));
   }
 
   replaceIfSilent(): void {
@@ -124,17 +138,29 @@ export class NodeRedisServer implements Server {
 
   /** Moves to a new connection, if one can be made and is still needed then. */
   async standIn(isNeeded: () => boolean = () => true): Promise<boolean> {
-    if (this.isCopying || this.database === undefined) return false;
+    if (this.isCopying || (this.selected === undefined && !this.isClusterNode)) return false;
     this.isCopying = true;
-    const copy = this.lent.duplicate({ database: this.database, clientSideCache: undefined });
-    copy.on("error", () => (this.client === copy ? this.use(this.lent) : undefined)).unref();
-    const ping = copy.connect().then(() => copy.sendCommand(["PING"], AS_TEXT));
-    const answer = await within(PROBE_MS, ping).catch(() => PENDING);
+    const copy = this.copy();
+    copy.on("error", () => (this.client === copy ? this.use(this.lent) : undefined));
+    const works = await runsScripts(async (command) => {
+      await copy.connect();
+      // A URL's database wins over an option of `duplicate`.
+      if (this.database !== (copy.options?.database ?? 0)) await sendOn(copy, ["SELECT", `${this.database}`], AS_TEXT);
+      return sendOn(copy, command, AS_TEXT).catch(rejectTranslated);
+    });
     this.isCopying = false;
-    const isTaken = answer !== PENDING && this.lent.isOpen && isNeeded();
+    const isTaken = works && copy.isReady && this.lent.isOpen && isNeeded();
     if (isTaken) this.use(copy);
     else discard(copy);
     return isTaken;
+  }
+
+  /** A client that never reconnects, and holds no process. */
+  private copy(): NodeClient {
+    const socket = { ...this.lent.options?.socket, reconnectStrategy: false };
+    const copy = this.lent.duplicate({ socket, clientSideCache: undefined, legacyMode: false });
+    copy.unref();
+    return copy;
   }
 
   /** Starts a new session, and sends there what another client has left unanswered. */
@@ -146,7 +172,7 @@ export class NodeRedisServer implements Server {
     for (const events of this.listening) events.closed();
     if (client === previous) return;
     for (const request of this.requests) {
-      if (client === this.lent) this.fail(request, new RequestCut());
+      if (client === this.lent) this.fail(request, new Error("The connection closed before Redis answered"));
       else this.dispatch(request);
     }
     // A client that is reporting an error is not yet done with it.
@@ -156,7 +182,7 @@ export class NodeRedisServer implements Server {
   private request(command: Command, options: object): Promise<unknown> {
     // A command in the offline queue would be sent long after its call has timed out.
     if (!this.client.isReady) return Promise.reject(outageOf(this.lent) ?? new Error("The client is not connected"));
-    if (this.database === undefined && !this.hasAskedDatabase) this.askDatabase();
+    if (!this.asked && !this.isClusterNode) this.askDatabase().catch(() => {});
     return new Promise((resolve, reject) => {
       const request = { command, options, resolve, reject };
       this.requests.add(request);
@@ -166,7 +192,7 @@ export class NodeRedisServer implements Server {
 
   private dispatch(request: Request): void {
     const { client } = this;
-    client.sendCommand(request.command, request.options).then(
+    sendOn(client, request.command, request.options).then(
       (reply) => {
         this.requests.delete(request);
         this.silentLooks = 0;
@@ -174,7 +200,7 @@ export class NodeRedisServer implements Server {
         request.resolve(reply);
       },
       (error: unknown) => {
-        if (client === this.client) this.fail(request, translate(error, client));
+        if (client === this.client) this.fail(request, translate(error));
       },
     );
   }
@@ -183,17 +209,5 @@ export class NodeRedisServer implements Server {
     this.requests.delete(request);
     this.silentLooks = 0;
     request.reject(error);
-  }
-
-  private askDatabase(): void {
-    this.hasAskedDatabase = true;
-    this.lent.sendCommand(["CLIENT", "INFO"], AS_TEXT).then(
-      (info) => {
-        const found = /(?:^| )db=(\d+)/.exec(String(info));
-        if (found) this.database = Number(found[1]);
-      },
-      // A server that refuses is not asked again.
-      () => (this.hasAskedDatabase = this.lent.isReady),
-    );
   }
 }

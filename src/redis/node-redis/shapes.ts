@@ -8,9 +8,12 @@ export interface NodeClient extends EventEmitter {
   readonly isReady: boolean;
   readonly options?: {
     database?: number;
+    legacyMode?: boolean;
     keyPrefix?: string | Buffer;
     socket?: { host?: string; port?: number };
   };
+  /** In version 4 with `legacyMode`, the commands that return promises. It throws without that option. */
+  readonly v4?: Pick<NodeClient, "sendCommand">;
   sendCommand(command: Command, options: object): Promise<unknown>;
   subscribe(channel: string, listener: (message: Buffer, channel: Buffer) => void, asBuffers: true): Promise<void>;
   unsubscribe(channel: string, listener: (message: Buffer, channel: Buffer) => void, asBuffers: true): Promise<void>;
@@ -24,6 +27,8 @@ export interface NodeClient extends EventEmitter {
 
 export interface ClusterNode {
   readonly address: string;
+  /** Absent, or in version 4 a promise, until the node has been connected to. */
+  readonly client?: Partial<NodeClient>;
 }
 
 export interface NodeCluster extends EventEmitter {

@@ -14,6 +14,7 @@ export async function startProxy(port: number) {
   const server = createServer({ noDelay: true }, (client) => {
     const upstream = connect({ port: proxy.target, host: "127.0.0.1", noDelay: true });
     let fate: Fate = "pass";
+    let isOwed = false;
     deafen.add(() => (fate = "swallow"));
     for (const socket of [client, upstream]) {
       sockets.add(socket);
@@ -25,11 +26,14 @@ export async function startProxy(port: number) {
       });
     }
     client.on("data", (chunk: Buffer) => {
+      isOwed = true;
       if (fate === "pass") proxy.seen[(fate = proxy.fate(chunk))]++;
       if (fate === "cut") upstream.end(chunk.subarray(0, chunk.length >> 1));
       else if (fate !== "swallow") upstream.write(chunk);
     });
     upstream.on("data", (chunk) => {
+      if (isOwed) proxy.roundTrips++;
+      isOwed = false;
       if (fate === "drop reply") client.resetAndDestroy();
       else if (fate === "pass") client.write(chunk);
     });
@@ -45,6 +49,8 @@ export async function startProxy(port: number) {
     forget: () => deafen.forEach((one) => one()),
     fate: (_chunk: Buffer): Fate => "pass",
     seen: { pass: 0, "drop reply": 0, cut: 0, swallow: 0 },
+    /** How often the server has begun to answer after a client spoke. */
+    roundTrips: 0,
     async stop() {
       for (const socket of sockets) socket.destroy();
       await once(server.close(), "close");

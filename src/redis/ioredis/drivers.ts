@@ -1,3 +1,0 @@
-// The modules that load.ts imports late.
-export { IoredisDriver } from "./driver.js";
-export { OwnedDriver } from "./owned-driver.js";
