@@ -1,9 +1,10 @@
 import { setMaxListeners } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
-import { type Job, type Queue, type RedisClient, UnrecoverableError, WaitingError, Worker } from "bullmq";
+import { type Job, type Queue, UnrecoverableError, WaitingError, Worker } from "bullmq";
 import { type ErrorCode, isError, messageOf } from "../errors.js";
 import type { Client } from "../redis/ioredis/client.js";
 import { isReply } from "../redis/redis-errors.js";
+import { inTime } from "../redis/within.js";
 import { pauseAfter } from "../retry.js";
 import type { RedisDeltaSaver } from "../saver/redis-delta-saver.js";
 import { addSweepJob, type JobName, QUEUE_NAME, queueOptions, type ThreadJob } from "./jobs.js";
@@ -29,6 +30,7 @@ const BACKOFF = { firstMs: 1000, maxMs: 60_000 };
 /** How many completed jobs the queue remembers, and how many failed ones. */
 const HISTORY = { count: 100 };
 const PAUSE_AFTER_ERROR_MS = 1000;
+const HANG_UP_MS = 1000;
 const DRAIN_POLL_MS = 10;
 
 function attemptAt(job: AnyJob, started: number): Attempt {
@@ -46,8 +48,9 @@ function unlessAborted<Result>(signal: AbortSignal, work: Promise<Result>): Prom
 
 /** Takes jobs from the queue and runs them. */
 export class JobRunner {
-  private readonly stopping = new AbortController();
+  private readonly handBack = new AbortController();
   private readonly worker: Worker<ThreadJob, void, JobName>;
+  private isStopping = false;
 
   constructor(
     private readonly client: Client,
@@ -69,7 +72,7 @@ export class JobRunner {
       settings: { backoffStrategy: (attempts) => pauseAfter(attempts, BACKOFF) },
     });
     // Each running job listens.
-    setMaxListeners(0, this.stopping.signal);
+    setMaxListeners(0, this.handBack.signal);
     this.worker.on("error", (error) => {
       tools.reporter.queueTrouble(queueError(error));
       if (isReply(error) && !this.worker.isPaused()) void this.rest();
@@ -92,9 +95,11 @@ export class JobRunner {
   /** Hands running jobs back to the queue. If it does not answer within `timeoutMs`, they are left to their lease. */
   async stop(): Promise<void> {
     const { worker, tools } = this;
+    this.isStopping = true;
     await worker.pause(true);
-    this.stopping.abort();
-    this.hangUp();
+    // A fetch that is still blocked would take the very job that is handed back.
+    await inTime(HANG_UP_MS, this.hangUp()).catch(() => {});
+    this.handBack.abort();
     const giveUp = AbortSignal.timeout(tools.settings.timeoutMs);
     while (worker.isRunning() && this.client.status === "ready" && !giveUp.aborted) await sleep(DRAIN_POLL_MS);
     if (worker.isRunning()) tools.reporter.log.warn({}, "stopped without reaching the queue");
@@ -103,26 +108,25 @@ export class JobRunner {
   }
 
   /** Ends the wait for a job. BullMQ answers that by connecting again, which would keep the process alive. */
-  private hangUp(): void {
-    const end = (client: RedisClient): void => {
-      client.on("connecting", () => client.disconnect());
-      client.disconnect();
-    };
-    this.worker.getBackend().blockingClient?.then(end, () => {});
+  private async hangUp(): Promise<void> {
+    const backend = this.worker.getBackend();
+    const client = await backend.blockingClient;
+    client?.on("connecting", () => client.disconnect());
+    await backend.disconnectBlocking(true);
   }
 
   /** BullMQ asks again at once when Redis refuses a fetch, as it does at maxmemory, and that would spin. */
   private async rest(): Promise<void> {
-    const { signal } = this.stopping;
+    const { signal } = this.handBack;
     await this.worker.pause(true);
     await sleep(PAUSE_AFTER_ERROR_MS, undefined, { signal }).catch(() => {});
-    if (!signal.aborted) await this.worker.resume();
+    if (!this.isStopping) await this.worker.resume();
   }
 
   private async attempt(job: AnyJob, token: string | undefined): Promise<void> {
     const { tools } = this;
     const { reporter } = tools;
-    const { signal } = this.stopping;
+    const { signal } = this.handBack;
     const started = performance.now();
     try {
       signal.throwIfAborted();

@@ -128,6 +128,6 @@ it("a subscription keeps the process alive, and its connection does not", async 
   const module = new URL("../../src/redis/open.ts", import.meta.url).href;
   const args = ["--import", "tsx", "--input-type=module", "-e", script, module, server.url];
   const running = promisify(execFile)(process.execPath, args, { timeout: 60_000 });
-  const publishing = setInterval(() => server.admin.publish("exit", "bye"), 300);
+  const publishing = setInterval(() => void server.admin.publish("exit", "bye"), 300);
   expect((await running.finally(() => clearInterval(publishing))).stdout).toBe("bye\n");
 });
