@@ -74,7 +74,7 @@ export class Connection {
   run(operation: Operation, call: ScriptCall): Promise<unknown> {
     if (call.replicate && this.minReplicas > 0) return this.runReplicated(operation, call);
     if (!this.#driver.ready || this.closed || operation.leftMs <= 0) {
-      return this.attempt(operation, () => this.evaluate(operation, call), call);
+      return this.attempt(operation, () => this.counted(operation, call), call);
     }
     return new Promise((resolve, reject) => {
       const wait = this.#watchdog.begin(operation, call, reject);
@@ -153,14 +153,15 @@ export class Connection {
     this.#driver.close?.();
   }
 
-  private async evaluate(operation: Operation, call: ScriptCall, trace?: Trace): Promise<unknown> {
-    const reply = await evaluate(this.#driver, call, trace);
+  private async counted(operation: Operation, call: ScriptCall, sent = evaluate(this.#driver, call)): Promise<unknown> {
+    const reply = await sent;
     operation.count(call, reply);
     return reply;
   }
 
   private runReplicated(operation: Operation, call: ScriptCall): Promise<unknown> {
-    const write = (trace: Trace): Promise<unknown> => this.evaluate(operation, call, trace);
+    const write = (trace: Trace): Promise<unknown> =>
+      this.counted(operation, call, evaluate(this.#driver, call, trace));
     const work = this.#replication.attempts(write, () => operation.count({ keys: [], args: [] }, []));
     return this.attempt(operation, work, call);
   }
@@ -168,12 +169,8 @@ export class Connection {
   /** Takes over a call whose first request failed. */
   private recover(wait: Wait, call: ScriptCall, error: unknown, resolve: (reply: unknown) => void): void {
     const { operation } = wait;
-    const first = async (): Promise<unknown> => {
-      const reply = await resend(this.#driver, call, error);
-      operation.count(call, reply);
-      return reply;
-    };
-    void this.persist(wait, () => this.evaluate(operation, call), resolve, first);
+    const first = (): Promise<unknown> => this.counted(operation, call, resend(this.#driver, call, error));
+    void this.persist(wait, () => this.counted(operation, call), resolve, first);
   }
 
   /** `first` takes the place of the first attempt. */

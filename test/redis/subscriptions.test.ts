@@ -96,6 +96,15 @@ describe.each(Object.entries(ON_ONE_SERVER))("subscriptions with %s", (_name, op
     await expect.poll(() => heard).toContain("a");
   });
 
+  it("stay on a quiet connection that answers", async () => {
+    const proxy = await forTest(startProxy(server.port));
+    const { heard } = await follow(await open(proxy, { timeoutMs: 4000 }));
+    let pings = 0;
+    proxy.fate = (chunk) => ((pings += Number(/ping/i.test(String(chunk)))), "pass");
+    await until(() => pings > 3);
+    expect(heard).toEqual([]);
+  });
+
   it("leave a connection that the network has forgotten", async () => {
     const proxy = await forTest(startProxy(server.port));
     const { channel, heard } = await follow(await open(proxy, { timeoutMs: 3000 }));

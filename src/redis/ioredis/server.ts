@@ -17,6 +17,9 @@ const ONE_TRY = {
   disconnectTimeout: 0,
 };
 
+/** The subscribers that end with a client's session. Many savers may borrow it, and Node warns of many listeners. */
+const listening = new WeakMap<Redis, Set<SubscriberEvents>>();
+
 const servers = new WeakMap<Redis, IoredisServer>();
 
 /** A standalone client, or one node of a Cluster. */
@@ -55,11 +58,12 @@ export class IoredisServer implements Server {
   listen(events: SubscriberEvents): Subscriber {
     const { redis } = this;
     const copy = redis.duplicate({ ...ONE_TRY, socketTimeout: undefined, enableAutoPipelining: false });
-    const closed = (): void => events.closed();
+    const all = listening.get(redis) ?? new Set<SubscriberEvents>();
+    if (!listening.has(redis)) redis.on("close", () => all.forEach((one) => one.closed()));
+    listening.set(redis, all.add(events));
     let failure: unknown;
     const explain = (error: unknown): Promise<never> => Promise.reject(failure ?? error);
-    redis.on("close", closed);
-    copy.on("end", closed).on("error", (error) => (failure ??= error));
+    copy.on("end", () => events.closed()).on("error", (error) => (failure ??= error));
     copy.on("connect", () => copy.stream.unref());
     copy.on("messageBuffer", (channel: Buffer, message: Buffer) => events.message(String(channel), message));
     return {
@@ -67,7 +71,7 @@ export class IoredisServer implements Server {
       unsubscribe: (channel) => copy.unsubscribe(channel),
       ping: () => copy.ping(),
       close: () => {
-        redis.off("close", closed);
+        all.delete(events);
         if (copy.status !== "end") copy.disconnect();
       },
     };
@@ -88,7 +92,7 @@ export class IoredisServer implements Server {
     if (performance.now() - this.lastLook!.at < Math.max(LOOK_GAP_MS, sendingMs)) return;
     this.isProbing = true;
     const probe = redis.duplicate(ONE_TRY).on("error", () => {});
-    const works = await runsScripts((command) => probe.call(...command));
+    const works = await runsScripts((command) => probe.connect().then(() => probe.call(...command)));
     probe.disconnect();
     this.isProbing = false;
     if (works && this.isSilent()) stream.destroy();

@@ -1,6 +1,6 @@
 import { nextOrder, type Server, type Subscriber, type SubscriberEvents, type Trace } from "../driver.js";
 import { LOOK_GAP_MS, runsScripts } from "../probe.js";
-import { outageOf } from "../redis-errors.js";
+import { isReply, outageOf } from "../redis-errors.js";
 import { AS_BUFFERS, AS_TEXT, type Command, type NodeClient } from "./shapes.js";
 
 interface Request {
@@ -14,8 +14,8 @@ const servers = new WeakMap<NodeClient, NodeRedisServer>();
 
 /** Bundlers rename classes, so an answer from Redis is known by the code in capitals that starts it. */
 function translate(error: unknown): unknown {
-  const isReply = error instanceof Error && /^[A-Z]{3,}(\s|$)/.test(error.message) && !("syscall" in error);
-  return isReply ? Object.assign(new Error(error.message), { name: "ReplyError" }) : error;
+  const isAnswer = error instanceof Error && /^[A-Z]{3,}(\s|$)/.test(error.message) && !("syscall" in error);
+  return isAnswer ? Object.assign(new Error(error.message), { name: "ReplyError" }) : error;
 }
 
 const rejectTranslated = (error: unknown): Promise<never> => Promise.reject(translate(error));
@@ -103,24 +103,25 @@ export class NodeRedisServer implements Server {
   }
 
   evaluate(command: Command, trace?: Trace): Promise<unknown> {
+    if (!this.asked && !this.isClusterNode) this.askDatabase().catch(() => {});
     if (trace) Object.assign(trace, { server: this, session: this.session, order: nextOrder() });
     return this.request(command, AS_BUFFERS);
   }
 
   /** A new borrower may follow a `SELECT`. The question leaves ahead of its first request, and costs no round trip. */
   doubtDatabase(): void {
-    if (this.client === this.lent) this.asked = undefined;
+    this.asked = undefined;
   }
 
   /** A server that refuses to say leaves the client's options as all that is known. */
   askDatabase(): Promise<unknown> {
-    return (this.asked ??= sendOn(this.lent, ["CLIENT", "INFO"], AS_TEXT).then(
+    return (this.asked ??= this.send("CLIENT", "INFO").then(
       (info) => {
         const found = /(?:^| )db=(\d+)/.exec(String(info));
         if (found) this.selected = Number(found[1]);
       },
       (error: unknown) => {
-        if (this.lent.isReady) return;
+        if (isReply(error)) return;
         this.asked = undefined;
         throw error;
       },
@@ -182,7 +183,6 @@ export class NodeRedisServer implements Server {
   private request(command: Command, options: object): Promise<unknown> {
     // A command in the offline queue would be sent long after its call has timed out.
     if (!this.client.isReady) return Promise.reject(outageOf(this.lent) ?? new Error("The client is not connected"));
-    if (!this.asked && !this.isClusterNode) this.askDatabase().catch(() => {});
     return new Promise((resolve, reject) => {
       const request = { command, options, resolve, reject };
       this.requests.add(request);
