@@ -6,14 +6,16 @@ const OURS = "langgraph_redis_delta";
 /** The SDK's default buckets are made for milliseconds. */
 const SECONDS = [0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60];
 
-/** A lock's time and failures are those of whoever holds it, so they must not count as the database's. */
-const isLock = ({ operation }: OperationEvent): boolean => operation === "withLock" || operation === "streamWithLock";
+/** A lock's time and failures are those of whoever holds it, and a model's failure is the model's. */
+function isDatabaseCall({ operation, error }: OperationEvent): boolean {
+  return operation !== "withLock" && operation !== "streamWithLock" && error !== "EMBEDDING_FAILED";
+}
 
 function attributesOf(event: OperationEvent): Attributes {
   const { operation, cache, error } = event;
-  const attributes = isLock(event)
-    ? { [`${OURS}.operation`]: operation }
-    : { "db.system.name": "redis", "db.operation.name": operation, [`${OURS}.cache`]: cache };
+  const attributes = isDatabaseCall(event)
+    ? { "db.system.name": "redis", "db.operation.name": operation, [`${OURS}.cache`]: cache }
+    : { [`${OURS}.operation`]: operation };
   return error === undefined ? attributes : { ...attributes, "error.type": error };
 }
 
@@ -27,7 +29,7 @@ export function recordSpan(tracer: Tracer, event: OperationEvent): void {
     [`${OURS}.bytes_received`]: event.bytesReceived,
     ...(event.waitMs !== undefined && { [`${OURS}.lock.wait`]: event.waitMs / 1000 }),
   };
-  const kind = isLock(event) ? SpanKind.INTERNAL : SpanKind.CLIENT;
+  const kind = isDatabaseCall(event) ? SpanKind.CLIENT : SpanKind.INTERNAL;
   const options = { kind, startTime: end - event.durationMs, attributes };
   const span = tracer.startSpan(`langgraph-redis-delta ${event.operation}`, options);
   if (event.error !== undefined) span.setStatus({ code: SpanStatusCode.ERROR, message: event.error });
@@ -46,7 +48,7 @@ export function recordMetrics(meter: Meter): (event: OperationEvent) => void {
   const received = counter("received", "By", "Bytes received from Redis.");
   return (event) => {
     const attributes = attributesOf(event);
-    if (!isLock(event)) duration.record(event.durationMs / 1000, attributes);
+    if (isDatabaseCall(event)) duration.record(event.durationMs / 1000, attributes);
     roundTrips.add(event.roundTrips, attributes);
     sent.add(event.bytesSent, attributes);
     received.add(event.bytesReceived, attributes);

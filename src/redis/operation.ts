@@ -26,7 +26,11 @@ const events = channel("langgraph-redis-delta:operation");
 export class Operation {
   cache: OperationEvent["cache"] = "miss";
   waitMs: number | undefined;
-  private started = performance.now();
+  private readonly started = performance.now();
+  /** How long it has stood aside for the application's work, and how many pieces of that are under way. */
+  private asideMs = 0;
+  private asides = 0;
+  private asideSince = 0;
   private waitedMs = 0;
   private roundTrips = 0;
   private bytesSent = 0;
@@ -78,6 +82,13 @@ export class Operation {
     }
   }
 
+  /** Leaves the time of the application's own work, such as a model's, out of the duration that is reported. */
+  aside<Result>(work: Promise<Result>): Promise<Result> {
+    if (!events.hasSubscribers) return work;
+    this.stepAside();
+    return work.finally(() => this.stepBack());
+  }
+
   /** As `run`, for work that yields. The time that the caller spends on an item is left out. */
   async *each<Item>(items: AsyncIterable<Item>): AsyncGenerator<Item> {
     let failed = false;
@@ -92,12 +103,20 @@ export class Operation {
   }
 
   private *handOver<Item>(item: Item): Generator<Item> {
-    const since = performance.now();
+    this.stepAside();
     try {
       yield item;
     } finally {
-      this.started += performance.now() - since;
+      this.stepBack();
     }
+  }
+
+  private stepAside(): void {
+    if (this.asides++ === 0) this.asideSince = performance.now();
+  }
+
+  private stepBack(): void {
+    if (--this.asides === 0) this.asideMs += performance.now() - this.asideSince;
   }
 
   private failed(error: unknown): unknown {
@@ -108,7 +127,7 @@ export class Operation {
   private report(failure?: Pick<OperationEvent, "error">): void {
     if (!events.hasSubscribers) return;
     const { name: operation, threadId, roundTrips, bytesSent, bytesReceived, cache } = this;
-    const durationMs = performance.now() - this.started;
+    const durationMs = (this.asides > 0 ? this.asideSince : performance.now()) - this.started - this.asideMs;
     const event: OperationEvent = { operation, threadId, durationMs, roundTrips, bytesSent, bytesReceived, cache };
     if (this.waitMs !== undefined) event.waitMs = this.waitMs;
     events.publish({ ...event, ...failure });

@@ -73,7 +73,9 @@ export class Items {
       const addresses = writes.map(({ address }) => address);
       const reading = requests.every(isWrite) ? undefined : this.read(operation, requests, results);
       const prepare = (): Promise<Change[]> =>
-        reading ? Promise.all([this.changes(writes), reading]).then(([changes]) => changes) : this.changes(writes);
+        reading
+          ? Promise.all([operation.aside(this.changes(writes)), reading]).then(([changes]) => changes)
+          : operation.aside(this.changes(writes));
       await (writes.length > 0 ? this.writes.write(operation, addresses, prepare) : reading);
       return results;
     });

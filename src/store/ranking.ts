@@ -47,7 +47,10 @@ export class Ranker {
 
   async rank(operation: Operation, prefix: readonly string[], text: string): Promise<Ranking> {
     const { listings, cache } = this.sources;
-    const [lines, query] = await Promise.all([listings.all(operation, prefix), this.embedder.query(text)]);
+    const [lines, query] = await Promise.all([
+      listings.all(operation, prefix),
+      operation.aside(this.embedder.query(text)),
+    ]);
     const { distanceType } = this.embedder.settings;
     const ranked: Ranked[] = [];
     const add = (items: readonly Opened[]): void => {

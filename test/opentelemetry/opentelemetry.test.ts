@@ -124,6 +124,28 @@ it.each(["continue", "break"])(
   },
 );
 
+it("does not report an embedding model's time or failure as the database's", async () => {
+  const { spans } = observe();
+  const now = performance.now.bind(performance);
+  let hours = 0;
+  const clock = vi.spyOn(performance, "now").mockImplementation(() => now() + hours * 3_600_000);
+  onTestFinished(() => clock.mockRestore());
+  async function embedDocuments(texts) {
+    await new Promise(setImmediate);
+    hours++;
+    if (texts.includes("fails")) throw new Error("The model failed");
+    return texts.map(() => [1, 2]);
+  }
+  const index = { dims: 2, fields: ["text"], embeddings: { embedDocuments } };
+  const store = new RedisStore(redis.client, { prefix: redis.prefix(), index });
+  await store.put(["a"], "1", { text: "works" });
+  await store.search(["a"], { query: "works" });
+  await expect(store.put(["a"], "2", { text: "fails" })).rejects.toThrow("model");
+  expect(hours).toBe(3);
+  expect(spans().map(operationOf)).toEqual(["store.put", "store.search", undefined]);
+  expect(Math.max(...spans().map(({ duration }) => duration[0]))).toBeLessThan(600);
+});
+
 it("holds no user data, in calls that work or fail", async () => {
   const { spans, points } = observe();
   const [saver, store] = [redis.saver({ prefix: "secret" }), new RedisStore(redis.client, { prefix: "secret" })];
