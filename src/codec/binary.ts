@@ -1,4 +1,5 @@
 import { types } from "node:util";
+import { Blob, Kind, type Node } from "../delta/node.js";
 import { damaged } from "../errors.js";
 
 const VIEWS: Record<string, new (buffer: ArrayBuffer) => unknown> = {
@@ -23,6 +24,13 @@ export function asBinary(value: object): [type: string, bytes: Uint8Array] | und
   const type = Buffer.isBuffer(value) ? "Buffer" : (value as Uint8Array)[Symbol.toStringTag];
   if (type !== "Buffer" && !Object.hasOwn(VIEWS, type)) return undefined;
   return [type, new Uint8Array(value.buffer, value.byteOffset, value.byteLength)];
+}
+
+/** Whether the node is just this binary value. */
+export function holds(node: Node, type: string, bytes: Uint8Array): boolean {
+  return (
+    node instanceof Blob && node.kind === Kind.Binary && node.type === type && Buffer.compare(node.bytes, bytes) === 0
+  );
 }
 
 export function restoreBinary(type: string, bytes: Uint8Array): unknown {

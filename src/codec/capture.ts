@@ -3,11 +3,11 @@ import { Blob, Branch, EMPTY_LIST, EMPTY_RECORD, extend, Kind, type Node, sizeOf
 import { chainAsData, type DiffChainValue, isDiffChain, isHandle, type WriteLog } from "../delta/write-log.js";
 import { RedisDeltaError } from "../errors.js";
 import { isDeltaSnapshot } from "../langgraph.js";
-import { asBinary, restoreBinary } from "./binary.js";
+import { asBinary, holds, restoreBinary } from "./binary.js";
 import { addedFieldsOf, contentOfBuiltIn } from "./built-ins.js";
 import { isAnyError, partsOfError } from "./error-value.js";
 import { classNameOf, hasPrivateFields, hidesState, stateIsHidden } from "./hidden-state.js";
-import { matchingItems } from "./match-columns.js";
+import { skipperOver } from "./match-columns.js";
 import { isPlainList, matches } from "./matches.js";
 import { fieldsOf } from "./message-shape.js";
 import { type Fields, messageTypeOfPrototype, nearestMessageType } from "./message-types.js";
@@ -141,14 +141,17 @@ export class Capture {
     this.spend(ITEM_BYTES * values.length);
     const old = hint instanceof Branch && hint.kind === kind ? hint : undefined;
     const shared = old && head === undefined ? Math.min(old.length, values.length) : 0;
-    let same = shared > 0 && kind === Kind.List ? matchingItems(values, old!) : 0;
-    if (same > 0) this.bytes += sizeOfFirst(old!, same);
+    const skip = shared > 0 && kind === Kind.List ? skipperOver(values, old!) : undefined;
+    let same = skip?.(0) ?? 0;
+    let counted = 0;
     let items = head;
     while (!items && same < shared) {
       const node = this.node(values[same], old!.items[same], depth);
-      if (Object.is(node, old!.items[same])) same++;
-      else items = old!.items.slice(0, same).concat([node]);
+      if (!Object.is(node, old!.items[same])) items = old!.items.slice(0, same).concat([node]);
+      else if (skip) [same, counted] = [skip(same + 1), counted + sizeOf(node)];
+      else same++;
     }
+    if (skip && same > 0) this.bytes += sizeOfFirst(old!, same) - counted;
     if (same === old?.length && same === values.length) return old;
     items ??= old?.items.slice(0, same) ?? [];
     for (let i = items.length; i < values.length; i++) {
@@ -186,7 +189,8 @@ export class Capture {
       return this.items(type.kind, fieldsOf(value as Fields, type), hint, depth);
     }
     // A serde would not recognise a built-in object of another realm, so it is handed a copy made in this one.
-    const copy = this.rules.sealed && !(value instanceof Object) ? this.builtIn(value, hint, depth) : undefined;
+    const isForeign = this.rules.sealed && !(value instanceof Object) && !asBinary(value);
+    const copy = isForeign ? this.builtIn(value, hint, depth) : undefined;
     if (copy !== undefined) return copy;
     if (this.rules.sealed && !TRANSPARENT.has(prototype)) {
       const binary = asBinary(value);
@@ -213,14 +217,19 @@ export class Capture {
 
   private builtIn(value: object, hint: Node, depth: number): Node {
     if (types.isBoxedPrimitive(value)) return this.node(value.valueOf(), hint, depth);
-    if (isAnyError(value) && !("toJSON" in value)) {
-      this.errors++;
-      const error = this.items(Kind.Error, partsOfError(value), hint, depth);
-      this.errors--;
-      return error;
-    }
+    if (isAnyError(value)) return this.error(value, hint, depth);
     const content = contentOfBuiltIn(value);
     return content ? this.container(value, ...content, hint, depth) : this.binary(value, hint);
+  }
+
+  private error(value: Error, hint: Node, depth: number): Node {
+    this.errors++;
+    const node =
+      "toJSON" in value
+        ? this.json(value as object as Fields, hint, depth)
+        : this.items(Kind.Error, partsOfError(value), hint, depth);
+    this.errors--;
+    return node;
   }
 
   /** A built-in container, perhaps of a subclass, with any fields that it has besides its content. */
@@ -278,12 +287,6 @@ export class Capture {
     const problem = `A value is nested more than ${this.rules.maxDepth} levels deep`;
     return new RedisDeltaError("LIMIT_EXCEEDED", `${problem}. Flatten it, or raise limits.maxDepth.`);
   }
-}
-
-function holds(node: Node, type: string, bytes: Uint8Array): boolean {
-  return (
-    node instanceof Blob && node.kind === Kind.Binary && node.type === type && Buffer.compare(node.bytes, bytes) === 0
-  );
 }
 
 function sizeOfFirst(list: Branch, count: number): number {

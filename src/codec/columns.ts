@@ -33,27 +33,25 @@ const MAX_LAYOUTS = 128;
 /** A list that parts from its columns further back than this gets its own, so that two forks do not undo each other. */
 const MAX_DROPPED = 16;
 
+let uses = 0;
+
 /**
  * The items of a long list, laid out flat. A history is compared three times a turn and rebuilt once, and its nodes lie
  * all over the heap. The versions of a list share one `Columns`, which follows whichever of them is in use.
  *
- * An item is in one `Columns` at most, so the heap that they take is in proportion to the nodes.
+ * An item is in one `Columns` at most, so the heap that they take is in proportion to the nodes. A list takes its items
+ * from one that has fallen out of use, as after an edit. While both are in use, the second goes without.
  */
-export class Columns {
+class Columns {
   /** Only ever appended to or replaced, so a walk that is under way may keep them. */
   cells: unknown[] = [];
   /** Where the row of each item starts. */
   rows: number[] = [];
-  private nodes: Node[] = [];
+  private readonly nodes: Node[] = [];
   private layouts: Layout[] = [];
-
-  /** The columns of a list, unless it is short or is used for the first time: one read would not repay them. */
-  static of(list: Branch): Columns | undefined {
-    if (list.length < LONG_LIST || !(list.items[0] instanceof Branch)) return undefined;
-    if (list.memo instanceof Columns && list.memo.follow(list)) return list.memo;
-    list.memo = new Columns();
-    return undefined;
-  }
+  private usedAt = ++uses;
+  /** Weak, so that an item which outlives its list does not keep the other items alive. */
+  private readonly mark = new WeakRef<Columns>(this);
 
   /** Lays out whatever it lacks of the list, and says whether it did. */
   follow({ items, length }: Branch): boolean {
@@ -64,6 +62,7 @@ export class Columns {
       if (nodes[kept] === items[kept]) continue;
       // What was captured and what is stored are often equal nodes rather than one.
       if (!same(nodes[kept], items[kept])) break;
+      if (!this.free(items[kept])) return false;
       this.hold(kept, items[kept]);
     }
     if (kept < shared) {
@@ -71,21 +70,31 @@ export class Columns {
       this.truncate(kept);
     }
     for (let i = kept; i < length; i++) {
-      this.hold(i, items[i]);
+      if (!this.free(items[i])) return false;
       this.rows.push(this.append(items[i]));
+      this.hold(i, items[i]);
     }
+    this.usedAt = ++uses;
+    return true;
+  }
+
+  /** Empties the columns that hold `node`, unless they were used more recently than these. */
+  private free(node: Node): boolean {
+    const holder = node instanceof Branch ? (node.heldIn?.deref() as Columns | undefined) : undefined;
+    if (!holder || holder === this) return true;
+    if (holder.usedAt > this.usedAt) return false;
+    holder.truncate(0);
     return true;
   }
 
   private hold(position: number, node: Node): void {
+    setMark(this.nodes[position], undefined);
+    setMark(node, this.mark);
     this.nodes[position] = node;
-    if (!(node instanceof Branch) || node === EMPTY_LIST || node === EMPTY_RECORD) return;
-    if (node.heldIn !== this) (node.heldIn as Columns | undefined)?.truncate(0);
-    node.heldIn = this;
   }
 
   private truncate(count: number): void {
-    for (const node of this.nodes.splice(count)) if (node instanceof Branch) node.heldIn = undefined;
+    for (const node of this.nodes.splice(count)) setMark(node, undefined);
     this.cells = this.cells.slice(0, this.rows[count]);
     this.rows = this.rows.slice(0, count);
     if (count === 0) this.layouts = [];
@@ -128,6 +137,19 @@ export class Columns {
     this.layouts.push(layout);
     return layout;
   }
+}
+
+/** The columns of a list, unless it is short or is used for the first time: one read would not repay them. */
+export function columnsOf(list: Branch): Columns | undefined {
+  if (list.length < LONG_LIST || !(list.items[list.length - 1] instanceof Branch)) return undefined;
+  if (list.memo instanceof Columns && list.memo.follow(list)) return list.memo;
+  list.memo = new Columns();
+  return undefined;
+}
+
+function setMark(node: Node, mark: WeakRef<Columns> | undefined): void {
+  // These two stand for every empty container in the process.
+  if (node instanceof Branch && node !== EMPTY_LIST && node !== EMPTY_RECORD) node.heldIn = mark;
 }
 
 function emptyFieldsOf({ kind, items, length }: Branch): number {

@@ -48,7 +48,8 @@ export function footprintOf(node: Node, counted?: Set<unknown>, limit = Infinity
   if (node instanceof Blob) return BLOB_BYTES + node.bytes.length + noteBytes(node.bytes.length);
   let bytes = BRANCH_BYTES + 8 * node.length + (isMessage(node) || sizeOf(node) >= FINDABLE ? PLACE_BYTES : 0);
   // Any container may come to lie in a long list, where it has a cell for its layout and one for each value.
-  bytes += CELL_BYTES * (1 + node.length / strideOf(node.kind));
+  // Only an item of the list has two more, and that is nearly always a message.
+  bytes += CELL_BYTES * ((isMessage(node) ? 3 : 1) + node.length / strideOf(node.kind));
   for (let i = 0; i < node.length && bytes <= limit; i++) {
     const item = node.items[i];
     const isSharedKey = node.kind === Kind.Record && i % 2 === 0 && typeof item === "string" && countedKeys.swap(item);

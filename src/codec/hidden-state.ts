@@ -45,6 +45,6 @@ export function tagOf(value: object): string {
 
 export function stateIsHidden(value: object): RedisDeltaError {
   const problem = `A ${quote(classNameOf(value))} keeps its state private, so it would be stored without it`;
-  const next = "Store the data that it holds, give its class a toJSON(), or keep it in an UntrackedValue channel.";
+  const next = "Store the data that it holds in public fields, or keep it in an UntrackedValue channel.";
   return new RedisDeltaError("UNSUPPORTED_VALUE", `${problem}. ${next}`);
 }

@@ -2,7 +2,7 @@ import { type Branch, Kind, type Node } from "../delta/node.js";
 import {
   AS_NODE,
   type Cells,
-  Columns,
+  columnsOf,
   type Layout,
   NO_CALLS,
   NO_INVALID_CALLS,
@@ -16,15 +16,17 @@ import { AI_KIND, type Fields } from "./message-types.js";
 // This runs for every message at every step, so it allocates nothing. Objects are read with `for...in`, which sees a
 // field that was added, and which the engine makes quick however many classes and shapes pass through.
 
-/** How many items at the start of `values` are seen to match those of a long list. */
-export function matchingItems(values: readonly unknown[], list: Branch): number {
-  const columns = Columns.of(list);
-  if (!columns) return 0;
+/** For a long list, a function that gives the first position from `from` on where `values` is not seen to match it. */
+export function skipperOver(values: readonly unknown[], list: Branch): ((from: number) => number) | undefined {
+  const columns = columnsOf(list);
+  if (!columns) return undefined;
   const { cells, rows } = columns;
   const limit = Math.min(list.length, values.length);
-  let i = 0;
-  while (i < limit && (matchesRow(values[i], cells, rows[i]) || matches(values[i], list.items[i]))) i++;
-  return i;
+  return (from) => {
+    let i = from;
+    while (i < limit && matchesRow(values[i], cells, rows[i])) i++;
+    return i;
+  };
 }
 
 function matchesRow(value: unknown, cells: Cells, row: number): boolean {
@@ -41,7 +43,7 @@ function matchesCell(value: unknown, nested: number, cells: Cells, first: number
   return (nested >> i) & 1 ? matchesRow(value, cells, cells[first + i] as number) : Object.is(value, cells[first + i]);
 }
 
-// Most fields of most messages are unset or empty. These three are small enough for the engine to inline.
+// Most fields of most messages are unset or empty. These are small enough for the engine to inline.
 
 function matchesField(value: unknown, { length, nested }: Layout, cells: Cells, first: number, i: number): boolean {
   if (value === undefined) return i >= length || cells[first + i] === undefined;

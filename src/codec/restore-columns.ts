@@ -2,7 +2,7 @@ import { type Branch, Kind, type Node } from "../delta/node.js";
 import {
   AS_NODE,
   type Cells,
-  Columns,
+  columnsOf,
   type Layout,
   NO_CALLS,
   NO_INVALID_CALLS,
@@ -16,7 +16,7 @@ type Restore = (node: Node) => unknown;
 
 /** Adds to `values` an object for each further item of `list`. */
 export function restoreItems(list: Branch, values: unknown[], restore: Restore): unknown[] {
-  const columns = values.length < list.length ? Columns.of(list) : undefined;
+  const columns = values.length < list.length ? columnsOf(list) : undefined;
   if (columns) {
     const { cells, rows } = columns;
     for (let i = values.length; i < list.length; i++) values.push(restoreRow(cells, rows[i], restore));

@@ -45,7 +45,7 @@ export class Branch {
   /** For the codec to note what it has worked out about the node. */
   memo: object | undefined = undefined;
   /** The codec's flat copy of a list that has this node as an item. */
-  heldIn: object | undefined = undefined;
+  heldIn: WeakRef<object> | undefined = undefined;
 
   /** Only the first `length` of `items` count: a longer version may have appended to the same array. */
   constructor(

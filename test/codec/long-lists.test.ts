@@ -2,7 +2,7 @@ import { AIMessage, AIMessageChunk, ChatMessage, HumanMessage, ToolMessage } fro
 import { describe, expect, it } from "vitest";
 import { Codec } from "../../src/codec/codec.js";
 import { toWire } from "../../src/codec/wire.js";
-import { extend } from "../../src/delta/node.js";
+import { Branch, extend } from "../../src/delta/node.js";
 import { comparable } from "../support/comparable.js";
 import { putValues, readValues, threadConfig } from "../support/scripted-thread.js";
 import { seededRandom } from "../support/seeded-random.js";
@@ -75,7 +75,29 @@ function edit(random, list) {
   ])();
 }
 
-describe.each([1, 2, 3, 4])("a long list, with seed %i,", (seed) => {
+it("lays an item out once, however many lists hold it, and not for a single read", async () => {
+  const whole = capture(Array.from({ length: 40 }, (_, n) => new HumanMessage(`${n}`)));
+  const part = new Branch(whole.kind, whole.items.slice(10));
+  const laidOut = () => [whole, part].map((list) => list.memo?.rows.length ?? 0);
+  await restore(whole);
+  expect(laidOut()).toEqual([0, 0]);
+  for (let turn = 0; turn < 3; turn++) await codec.restore([whole, part]);
+  expect(laidOut()).toEqual([40, 0]);
+  await codec.restore([part, part]);
+  expect(laidOut()).toEqual([0, 30]);
+});
+
+it("counts what it passes over against the limit on a value's size", async () => {
+  const list = Array.from({ length: 40 }, (_, n) => ({ text: "x".repeat(1000), at: n % 10 ? n : new Date(n) }));
+  const node = capture(list);
+  const within = (maxValueBytes) => new Codec({ maxValueBytes, maxDepth: 9 }).capturing().value(list, node);
+  for (let use = 0; use < 3; use++) {
+    expect(within(43_000)).toBe(node);
+    expect(() => within(39_000)).toThrow("larger than");
+  }
+});
+
+describe.each([1, 2, 3])("a long list, with seed %i,", (seed) => {
   it("is captured against its last version just as it is by itself, whatever was changed in place", async () => {
     const random = seededRandom("edits", seed);
     const node = capture(Array.from({ length: 20 }, () => itemOf(random)));

@@ -6,6 +6,7 @@ import { AIMessage, HumanMessage, ToolMessage } from "@langchain/core/messages";
 import { describe, expect, it } from "vitest";
 import { encryptingSerde } from "../support/encrypting-serde.js";
 import { putValues, readValues, threadConfig } from "../support/scripted-thread.js";
+import { textOf } from "../support/seeded-random.js";
 import { useKeyspace } from "../support/use-keyspace.js";
 
 const keyspace = useKeyspace();
@@ -71,6 +72,13 @@ describe("an error", () => {
   it("keeps the errors that it gathers", async () => {
     const back = await reload(new AggregateError([new RangeError("a"), new DOMException("b", "AbortError")], "all"));
     expect([back, ...back.errors].map(String)).toEqual(["AggregateError: all", "RangeError: a", "AbortError: b"]);
+  });
+
+  it("is not refused for what its toJSON() gives", async () => {
+    const error = Object.assign(new Error("502"), {
+      toJSON: () => ({ status: 502, config: { data: new FormData() } }),
+    });
+    expect(await reload(error)).toEqual({ status: 502, config: { data: "[FormData]" } });
   });
 
   it("names the live objects that it points at, and stores nothing of them", async () => {
@@ -212,4 +220,14 @@ it("notices a change in place of any of these", async () => {
   await putValues(saver, parent, { x });
   const [message, error, tally, headers] = (await readValues(keyspace.saver(), threadConfig())).x;
   expect([message.sources, error.cause, tally.unit, headers.get("a")]).toEqual([["default", "more"], [1, 2], "g", "1"]);
+});
+
+it("reads back each version of a large container with added fields", async () => {
+  const [saver, x] = [keyspace.saver(), new Tally()];
+  let config = threadConfig();
+  for (let step = 0; step < 20; step++) {
+    config = await putValues(saver, config, { x: x.set(step, textOf(step)) });
+    const back = (await readValues(keyspace.saver(), threadConfig())).x;
+    expect([[...back], back.unit]).toEqual([[...x], "kg"]);
+  }
 });
