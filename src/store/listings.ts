@@ -31,11 +31,10 @@ const inLineOrder = (a: Line, b: Line): number => (a.text < b.text ? -1 : 1);
 /** Removes and returns the lines that no page still to come can precede. */
 function takeSettled(lanes: readonly Lane[]): Line[] {
   const [bound] = lanes.flatMap(({ reader }) => reader.from?.slice(1) ?? []).toSorted();
-  const settled = lanes.map(({ lines }) => {
-    const beyond = bound === undefined ? -1 : lines.findIndex(({ text }) => text > bound);
-    return lines.splice(0, beyond < 0 ? lines.length : beyond);
-  });
-  return ([] as Line[]).concat(...settled).toSorted(inLineOrder);
+  const runs = lanes
+    .map(({ lines }) => lines.splice(0, 1 + lines.findLastIndex(({ text }) => bound === undefined || text < bound)))
+    .filter((run) => run.length > 0);
+  return runs.length === 1 ? runs[0] : ([] as Line[]).concat(...runs).toSorted(inLineOrder);
 }
 
 /** Reads the lines under a prefix from all its partitions. A listing that Redis has evicted is repaired on the way. */

@@ -38,6 +38,9 @@ export class Search {
   private readonly matches: Match[] = [];
   /** An item that is deleted and made again during the search is listed twice. */
   private readonly seen = new Set<string>();
+  /** The run of candidates to be fetched next, and how many of them are known to pass the filter. */
+  private readonly toFetch: Ranked[] = [];
+  private knownToPass = 0;
   private toSkip: number;
   private leastFetch: number;
   private rescore: Ranking["rescore"] | undefined;
@@ -52,11 +55,9 @@ export class Search {
   }
 
   async run(ranker: Ranker | undefined): Promise<StoreSearchItem[]> {
-    const { prefix, query, order, limit, renew } = this.request;
+    const { query, limit, renew } = this.request;
     if (limit === 0) return [];
-    if (query && ranker) await this.byScore(ranker, query);
-    else if (order === "namespace") await this.byNamespace();
-    else await this.take((await linesByTime(this.sources, this.operation, prefix, order)).map(unscored));
+    await (query && ranker ? this.byScore(ranker, query) : this.take(this.inOrder()));
     const expiring = renew ? this.matches.filter(({ expires }) => expires).map(({ line }) => line) : [];
     if (expiring.length > 0) await this.sources.partitions.read(this.operation, expiring, "nothing", true);
     return this.matches.map(({ item, score }) => Object.assign(item, { score }));
@@ -66,11 +67,10 @@ export class Search {
     return this.request.limit - this.matches.length;
   }
 
-  private async byNamespace(): Promise<void> {
-    for await (const lines of await this.walk()) {
-      await this.take(lines.map(unscored));
-      if (this.wanted === 0) return;
-    }
+  private async *inOrder(): AsyncGenerator<Ranked[]> {
+    const { prefix, order } = this.request;
+    if (order === "namespace") for await (const lines of await this.walk()) yield lines.map(unscored);
+    else yield (await linesByTime(this.sources, this.operation, prefix, order)).map(unscored);
   }
 
   /** Redis finds the place of an offset. With a filter only the values can, so each page goes over the cached lines again. */
@@ -87,10 +87,7 @@ export class Search {
     const { ranked, rescore } = await ranker.rank(this.operation, this.request.prefix, query);
     this.rescore = rescore;
     const near = ranked.filter(({ score }) => this.isNear(score));
-    for (const run of inRankOrder(near, Math.max(this.toSkip + this.wanted, this.request.filter ? PAGE_LINES : 1))) {
-      await this.take(run);
-      if (this.wanted === 0) break;
-    }
+    await this.take(inRankOrder(near, Math.max(this.toSkip + this.wanted, this.request.filter ? PAGE_LINES : 1)));
     this.matches.sort(bestFirst);
   }
 
@@ -99,34 +96,46 @@ export class Search {
     return threshold === undefined || (score !== undefined && score >= threshold);
   }
 
-  private async take(candidates: readonly Ranked[]): Promise<void> {
-    const left = candidates.values();
-    for (let run; this.wanted > 0 && (run = this.nextToFetch(left)).length > 0; this.leastFetch *= 2) {
-      const lines = run.map(({ line }) => line);
-      const items = await this.sources.partitions.read(this.operation, lines, this.rescore ? "ranked" : "value");
-      for (const [at, item] of items.entries()) if (item && this.wanted > 0) await this.consider(run[at], item);
+  /** Fetches the candidates in runs, until the result is full. A run may span several of `pages`. */
+  private async take(pages: AsyncIterable<readonly Ranked[]> | Iterable<readonly Ranked[]>): Promise<void> {
+    for await (const candidates of pages) {
+      for (const candidate of candidates) {
+        if (!this.enlist(candidate) || !this.isRunFull) continue;
+        await this.fetchRun();
+        if (this.wanted === 0) return;
+      }
     }
+    await this.fetchRun();
   }
 
-  /** Passes over the candidates that are known to fail the filter, or to lie before the offset. */
-  private nextToFetch(candidates: Iterator<Ranked>): Ranked[] {
-    const run: Ranked[] = [];
-    for (let sure = 0, next; !(next = candidates.next()).done;) {
-      const { line } = next.value;
-      const passes = this.isKnownToPass(line);
-      if (passes === false || this.seen.has(line.id)) continue;
-      if (passes && this.toSkip > 0 && run.length === 0) {
-        this.seen.add(line.id);
-        this.toSkip--;
-        continue;
-      }
-      run.push(next.value);
-      const needed = this.toSkip + this.wanted;
-      // Items that turn out to be gone, or to fail the filter, make each further run longer.
-      const most = Math.min(Math.max(needed, this.leastFetch), PAGE_LINES);
-      if (run.length >= most || (passes && this.request.filter && ++sure >= needed)) break;
+  /** Adds a candidate to the run, unless it is known to fail the filter or to lie before the offset. */
+  private enlist(candidate: Ranked): boolean {
+    const { line } = candidate;
+    const passes = this.isKnownToPass(line);
+    if (passes === false || this.seen.has(line.id)) return false;
+    if (passes && this.toSkip > 0 && this.toFetch.length === 0) {
+      this.seen.add(line.id);
+      this.toSkip--;
+      return false;
     }
-    return run;
+    this.toFetch.push(candidate);
+    if (passes && this.request.filter) this.knownToPass++;
+    return true;
+  }
+
+  private get isRunFull(): boolean {
+    const needed = this.toSkip + this.wanted;
+    return this.knownToPass >= needed || this.toFetch.length >= Math.min(Math.max(needed, this.leastFetch), PAGE_LINES);
+  }
+
+  private async fetchRun(): Promise<void> {
+    const run = this.toFetch.splice(0);
+    const lines = run.map(({ line }) => line);
+    const items = await this.sources.partitions.read(this.operation, lines, this.rescore ? "ranked" : "value");
+    for (const [at, item] of items.entries()) if (item && this.wanted > 0) await this.consider(run[at], item);
+    this.knownToPass = 0;
+    // Items that turn out to be gone, or to fail the filter, make each further run longer.
+    this.leastFetch *= 2;
   }
 
   private isKnownToPass(line: Line): boolean | undefined {
