@@ -40,7 +40,7 @@ it("exports and imports items with their times, TTLs and vectors, and refuses a 
     code: 1,
     err: expect.stringMatching(/Line 2.*checksum/),
   });
-  expect((await importing(out.replace(/.*\n$/, ""), "--dry-run")).err).toContain("cut off");
+  expect((await importing(out.slice(0, out.indexOf('{"type":"done"')), "--dry-run")).err).toContain("cut off");
   await copy.put(["users", "ada"], "drink", { text: "coffee" });
   expect((await importing(out)).json()).toEqual([{ imported: 1, skipped: 1 }]);
   expect((await importing(out + out, "--overwrite")).json()).toEqual([{ imported: 4, skipped: 0 }]);
