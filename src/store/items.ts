@@ -36,7 +36,7 @@ export class Items {
   readonly requests: Requests;
   readonly listings: Listings;
   readonly cache: SearchCache;
-  readonly ranker: Ranker | undefined;
+  private readonly ranker: Ranker | undefined;
   private readonly repairs: Repairs;
 
   constructor(
@@ -131,8 +131,8 @@ export class Items {
   /** Lists again each item that a scan of the keys finds, and drops the lines of items that are gone. */
   async repair(operation: Operation): Promise<void> {
     await this.repairs.all(operation);
-    for await (const lines of this.listings.walk(operation, []))
-      await this.partitions.read(operation, lines, "nothing");
+    const { listings, partitions } = this;
+    for await (const lines of listings.walk(operation, [])) await partitions.read(operation, lines, "nothing");
   }
 
   async end(): Promise<void> {

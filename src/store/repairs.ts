@@ -55,8 +55,8 @@ export class Repairs {
     const wanted = new Set([...lost, ...others]);
     if (wanted.size === 0) return;
     for await (const found of this.scan(operation)) {
-      const unlisted = found.filter(({ partition }) => wanted.has(partition));
-      await partitions.relist(operation, unlisted);
+      const suspects = found.filter(({ partition }) => wanted.has(partition));
+      await partitions.relist(operation, suspects);
     }
     await Promise.all(lost.map((partition) => partitions.loss(operation, partition, losses[partition])));
   }
