@@ -1,7 +1,6 @@
 import { channel } from "node:diagnostics_channel";
 import { type ErrorCode, isError, locate } from "../errors.js";
-import type { ScriptInput } from "./driver.js";
-import { byteLength, requestBytes } from "./request-size.js";
+import { byteLength, requestBytes, type ScriptInput } from "./driver.js";
 
 /** What each operation publishes on the diagnostics channel `langgraph-redis-delta:operation` when it ends. */
 export interface OperationEvent {
@@ -28,6 +27,10 @@ export class Operation {
   cache: OperationEvent["cache"] = "miss";
   waitMs: number | undefined;
   private readonly started = performance.now();
+  /** How long it has stood aside for the application's work, and how many pieces of that are under way. */
+  private asideMs = 0;
+  private asides = 0;
+  private asideSince = 0;
   private waitedMs = 0;
   private roundTrips = 0;
   private bytesSent = 0;
@@ -73,23 +76,47 @@ export class Operation {
   run<Result>(work: () => Promise<Result>): Promise<Result> {
     const fail = (error: unknown): Promise<never> => Promise.reject(this.failed(error));
     try {
-      return work().then((result) => (this.report(), result), fail);
+      return work().then(events.hasSubscribers ? (result) => (this.report(), result) : undefined, fail);
     } catch (error) {
       return fail(error);
     }
   }
 
-  /** As `run`, for work that yields. */
+  /** Leaves the time of the application's own work, such as a model's, out of the duration that is reported. */
+  aside<Result>(work: Promise<Result>): Promise<Result> {
+    if (!events.hasSubscribers) return work;
+    this.stepAside();
+    return work.finally(() => this.stepBack());
+  }
+
+  /** As `run`, for work that yields. The time that the caller spends on an item is left out. */
   async *each<Item>(items: AsyncIterable<Item>): AsyncGenerator<Item> {
     let failed = false;
     try {
-      yield* items;
+      for await (const item of items) yield* this.handOver(item);
     } catch (error) {
       failed = true;
       throw this.failed(error);
     } finally {
       if (!failed) this.report();
     }
+  }
+
+  private *handOver<Item>(item: Item): Generator<Item> {
+    this.stepAside();
+    try {
+      yield item;
+    } finally {
+      this.stepBack();
+    }
+  }
+
+  private stepAside(): void {
+    if (this.asides++ === 0) this.asideSince = performance.now();
+  }
+
+  private stepBack(): void {
+    if (--this.asides === 0) this.asideMs += performance.now() - this.asideSince;
   }
 
   private failed(error: unknown): unknown {
@@ -100,7 +127,7 @@ export class Operation {
   private report(failure?: Pick<OperationEvent, "error">): void {
     if (!events.hasSubscribers) return;
     const { name: operation, threadId, roundTrips, bytesSent, bytesReceived, cache } = this;
-    const durationMs = performance.now() - this.started;
+    const durationMs = (this.asides > 0 ? this.asideSince : performance.now()) - this.started - this.asideMs;
     const event: OperationEvent = { operation, threadId, durationMs, roundTrips, bytesSent, bytesReceived, cache };
     if (this.waitMs !== undefined) event.waitMs = this.waitMs;
     events.publish({ ...event, ...failure });

@@ -36,7 +36,7 @@ export class Items {
   readonly requests: Requests;
   readonly listings: Listings;
   readonly cache: SearchCache;
-  readonly ranker: Ranker | undefined;
+  private readonly ranker: Ranker | undefined;
   private readonly repairs: Repairs;
 
   constructor(
@@ -73,7 +73,9 @@ export class Items {
       const addresses = writes.map(({ address }) => address);
       const reading = requests.every(isWrite) ? undefined : this.read(operation, requests, results);
       const prepare = (): Promise<Change[]> =>
-        reading ? Promise.all([this.changes(writes), reading]).then(([changes]) => changes) : this.changes(writes);
+        reading
+          ? Promise.all([operation.aside(this.changes(writes)), reading]).then(([changes]) => changes)
+          : operation.aside(this.changes(writes));
       await (writes.length > 0 ? this.writes.write(operation, addresses, prepare) : reading);
       return results;
     });
@@ -129,8 +131,8 @@ export class Items {
   /** Lists again each item that a scan of the keys finds, and drops the lines of items that are gone. */
   async repair(operation: Operation): Promise<void> {
     await this.repairs.all(operation);
-    for await (const lines of this.listings.walk(operation, []))
-      await this.partitions.read(operation, lines, "nothing");
+    const { listings, partitions } = this;
+    for await (const lines of listings.walk(operation, [])) await partitions.read(operation, lines, "nothing");
   }
 
   async end(): Promise<void> {

@@ -1,14 +1,7 @@
 import type { Redis } from "ioredis";
-import {
-  LOOK_GAP_MS,
-  PROBE_MS,
-  type Server,
-  SLOW_BYTES_PER_MS,
-  type Subscriber,
-  type SubscriberEvents,
-} from "../driver.js";
+import type { Server, Subscriber, SubscriberEvents } from "../driver.js";
+import { LOOK_GAP_MS, runsScripts, SLOW_BYTES_PER_MS } from "../probe.js";
 import { WAIT_MS } from "../replication.js";
-import { PENDING, within } from "../within.js";
 
 const BLOCKING = /^(b[lrz]\w+|xread\w*|wait\w*)$/i;
 
@@ -23,6 +16,9 @@ const ONE_TRY = {
   enableOfflineQueue: true,
   disconnectTimeout: 0,
 };
+
+/** The subscribers that end with a client's session. Many savers may borrow it, and Node warns of many listeners. */
+const listening = new WeakMap<Redis, Set<SubscriberEvents>>();
 
 const servers = new WeakMap<Redis, IoredisServer>();
 
@@ -62,11 +58,12 @@ export class IoredisServer implements Server {
   listen(events: SubscriberEvents): Subscriber {
     const { redis } = this;
     const copy = redis.duplicate({ ...ONE_TRY, socketTimeout: undefined, enableAutoPipelining: false });
-    const closed = (): void => events.closed();
+    const all = listening.get(redis) ?? new Set<SubscriberEvents>();
+    if (!listening.has(redis)) redis.on("close", () => all.forEach((one) => one.closed()));
+    listening.set(redis, all.add(events));
     let failure: unknown;
     const explain = (error: unknown): Promise<never> => Promise.reject(failure ?? error);
-    redis.on("close", closed);
-    copy.on("end", closed).on("error", (error) => (failure ??= error));
+    copy.on("end", () => events.closed()).on("error", (error) => (failure ??= error));
     copy.on("connect", () => copy.stream.unref());
     copy.on("messageBuffer", (channel: Buffer, message: Buffer) => events.message(String(channel), message));
     return {
@@ -74,13 +71,12 @@ export class IoredisServer implements Server {
       unsubscribe: (channel) => copy.unsubscribe(channel),
       ping: () => copy.ping(),
       close: () => {
-        redis.off("close", closed);
+        all.delete(events);
         if (copy.status !== "end") copy.disconnect();
       },
     };
   }
 
-  /** A server that is only slow would be sent the same work twice, so a new connection has to show that it is not. */
   async replaceIfSilent(): Promise<void> {
     if (this.isProbing) return;
     const { redis } = this;
@@ -96,10 +92,10 @@ export class IoredisServer implements Server {
     if (performance.now() - this.lastLook!.at < Math.max(LOOK_GAP_MS, sendingMs)) return;
     this.isProbing = true;
     const probe = redis.duplicate(ONE_TRY).on("error", () => {});
-    const answer = await within(PROBE_MS, probe.ping()).catch(() => PENDING);
+    const works = await runsScripts((command) => probe.connect().then(() => probe.call(...command)));
     probe.disconnect();
     this.isProbing = false;
-    if (answer !== PENDING && this.isSilent()) stream.destroy();
+    if (works && this.isSilent()) stream.destroy();
   }
 
   private isSilent(): boolean {
