@@ -12,6 +12,7 @@ export interface RawDescription {
   /** How long it has left, or `null` when it does not expire. */
   readonly ttlMs: number | null;
   readonly hasKeys: boolean;
+  readonly hasRightTypes: boolean;
 }
 
 export interface Description extends Facts, RawDescription {
@@ -71,8 +72,14 @@ export async function factsOf({ keyspace }: Thread, meta: Meta): Promise<Facts> 
 export async function describeRaw(thread: Thread): Promise<RawDescription | undefined> {
   const reply = await thread.send("describe", [], { moreKeys: thread.keys.legacy(1) });
   if (statusOf(reply) === "absent") return undefined;
-  const [, fields, stamp, left, hasKeys] = reply as [Reply[0], Buffer[], Buffer, number, number];
-  return { meta: metaOf(fields), stamp: String(stamp), ttlMs: left < 0 ? null : left, hasKeys: hasKeys === 1 };
+  const [, fields, stamp, left, hasKeys, hasRightTypes] = reply as [Reply[0], Buffer[], Buffer, number, number, number];
+  return {
+    meta: metaOf(fields),
+    stamp: String(stamp),
+    ttlMs: left < 0 ? null : left,
+    hasKeys: hasKeys === 1,
+    hasRightTypes: hasRightTypes === 1,
+  };
 }
 
 export async function interpret(thread: Thread, raw: RawDescription): Promise<Description> {
@@ -80,6 +87,7 @@ export async function interpret(thread: Thread, raw: RawDescription): Promise<De
   const assertWhole = async (): Promise<void> => {
     if (isLegacy(raw.meta)) await (await thread.keyspace.legacy()).assertWhole(thread, raw.meta);
     else if (!raw.hasKeys) throw torn();
+    else if (!raw.hasRightTypes) throw damaged("one of the thread's keys is of the wrong type");
   };
   return { ...raw, ...facts, assertWhole };
 }

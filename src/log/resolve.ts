@@ -14,7 +14,7 @@ export interface Deltas {
 /** A version that only leads to later ones is dropped once used, if it holds more than this many bytes of its own. */
 const BULKY = 16_384;
 /** A serde may wait on a key service, so this many of its calls are made at once. */
-export const SERDE_CALLS = 128;
+export const SERDE_CALLS = 64;
 
 /** One delta on its way to a value. */
 interface Step {

@@ -1,7 +1,5 @@
-// To hunt with other seeds: PROPERTY_SEED=5000 PROPERTY_RUNS=200 npx vitest run test/threads/random-chains.test.ts
+// To hunt with other seeds: PROPERTY_SEED=5000 PROPERTY_RUNS=200 npx vitest run test/log/random-chains.test.ts
 import { expect, it } from "vitest";
-import { parseLiveEntry, payloadOf } from "../../src/format/entry.js";
-import { keysOf } from "../support/inspect-redis.js";
 import { putValues, readValues, threadConfig } from "../support/scripted-thread.js";
 import { type Random, seededRandom } from "../support/seeded-random.js";
 import { useRedis } from "../support/use-redis.js";
@@ -34,24 +32,20 @@ function changed({ notes, files, log }, random: Random) {
   };
 }
 
-async function rollUpsIn(prefix: string) {
-  const streams = (await keysOf(redis.client, prefix)).filter((key) => key.includes(":stream:"));
-  const entries = (await Promise.all(streams.map((key) => redis.client.xrangeBuffer(key, "-", "+")))).flat();
-  return entries.filter(([, [, bytes]]) => payloadOf(parseLiveEntry(bytes)).rolledUp).length;
-}
+const snapshotBytesIn = async (prefix: string) => (await redis.saver({ prefix }).stats("t")).snapshotBytes;
 
 const seeds = Array.from({ length: RUNS }, (_, run) => FIRST_SEED + run);
 
 it.each(
   ["as written", "compacted", "pruned"].flatMap((maintenance) => seeds.map((seed) => [maintenance, seed] as const)),
-)("chains long enough to be rolled up read as written: %s, seed %i", async (maintenance, seed) => {
+)("chains long enough to get snapshots read as written: %s, seed %i", async (maintenance, seed) => {
   const random = seededRandom(maintenance, seed);
   const prefix = redis.prefix();
   const cold = () => redis.saver({ prefix });
   const savers = [cold(), cold()];
   let saver = savers[0];
   let kept = [];
-  let rollUps = 0;
+  let snapshotBytes = 0;
   const check = async (reader, { config, values }) =>
     expect(JSON.stringify(await readValues(reader, config))).toBe(JSON.stringify(values));
 
@@ -70,12 +64,12 @@ it.each(
     if (random.chance(0.05)) await check(random.pick(savers), { config: threadConfig(), values });
 
     if (maintenance === "as written" || step !== 160) continue;
-    rollUps += await rollUpsIn(prefix);
+    snapshotBytes += await snapshotBytesIn(prefix);
     if (maintenance === "compacted") await cold().compact("t");
     else await cold().prune("t", { keepLast: (kept = kept.slice(-random.int(1, 40))).length });
   }
 
-  expect(rollUps + (await rollUpsIn(prefix))).toBeGreaterThan(0);
+  expect(snapshotBytes + (await snapshotBytesIn(prefix))).toBeGreaterThan(0);
   const reader = cold();
   for (const checkpoint of kept) await check(reader, checkpoint);
   for (let reads = 0; reads < 8; reads++) await check(cold(), random.pick(kept));

@@ -101,9 +101,8 @@ it("reads step 10 at a cost that ignores the later steps", async () => {
 });
 
 it("reads a sliding window cold at a cost that ignores its history, though its first item stays", async () => {
-  const windowAt = (step: number) => ({
-    items: ["first", ...Array.from({ length: 20 }, (_, at) => step + at)].map((label) => textOf(label)),
-  });
+  const lines = Array.from({ length: 1220 }, (_, at) => textOf(at));
+  const windowAt = (step: number) => ({ items: [lines[0], ...lines.slice(step + 1, step + 21)] });
   const saver = keyspace.saver();
   await putLine(saver, threadConfig(), 1200, windowAt).then(() => saver.end());
   const read = async () => expect(await readValues(keyspace.saver(), threadConfig())).toEqual(windowAt(1199));
