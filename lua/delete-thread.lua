@@ -1,14 +1,16 @@
 -- Deletes a thread, whole or not, if it is the one that the caller has looked at. Works on a full server.
+-- A thread that has objects takes two calls. The first gives them up, and meta names them until they have been removed.
 --
 -- KEYS: see lib/thread; then its runs' events, and its other keys
 -- Reply: {"ok", 1 if anything of it was there}; {"stale"} or {"unlocked"}
 
--- @include lib/thread
+-- @include lib/objects
 
 -- A call that arrives late leaves a newer thread of that id alone. Appends do not make it stale.
 local expected_stamp, expected_owner = ARGV[1], ARGV[2]
 local mark_ms = tonumber(ARGV[3]) -- For an erasure, how long writes are refused.
 local lock_token = ARGV[4]
+local removed_objects = cjson.decode(ARGV[5]) -- A set of ids; false until the caller has removed all that it can find.
 
 local function life_of(stamp)
   return string.match(stamp, "^%S*")
@@ -25,6 +27,15 @@ elseif not meta.err and not erased and redis.call("EXISTS", META) == 1 then
   if life_of(stamp_of(version)) ~= life_of(expected_stamp) or (version and (owner or "") ~= expected_owner) then
     return { "stale" }
   end
+  local objects = give_up_objects()
+  for _, object in ipairs(removed_objects and objects or {}) do
+    if not removed_objects[object] then
+      return { "stale" }
+    end
+  end
+end
+if not removed_objects then
+  return { "stale" }
 end
 
 if busy then

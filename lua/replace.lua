@@ -4,7 +4,7 @@
 -- Reply: {"ok"}; {"stale"}, {"erased"} or {"unlocked"};
 --   {"behind"} when only events have been added. Appends are then held for a moment, so that the caller can catch up.
 
--- @include lib/thread
+-- @include lib/objects
 
 local STAGE, MOVED, FIRST_OLD_KEY = KEYS[6], KEYS[7], 8
 local terms = cjson.decode(ARGV[1]) -- See `Replacing` in src/log/replace.ts.
@@ -58,14 +58,18 @@ end
 set_pages(STAGE, FIRST_PAGE)
 redis.call("RENAME", STAGE, BLOCKS)
 
+local object = stub_object()
 redis.call("HSET", META, "format", FORMAT, "version", next_version, "sealed", next_sealed)
-redis.call("HDEL", META, "hold", "holder")
+redis.call("HDEL", META, "hold", "holder", "stub")
 for name, value in pairs(terms.fields) do
   if value == "" then
     redis.call("HDEL", META, name)
   else
     redis.call("HSET", META, name, value)
   end
+end
+if object then
+  redis.call("HSET", META, SPARE .. object, decimal(now()), "returned", decimal(now()))
 end
 if #KEYS >= FIRST_OLD_KEY then
   -- The meta of an older format has held long values, so only a new hash has Redis's compact encoding. It may also have

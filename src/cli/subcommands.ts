@@ -140,8 +140,8 @@ export function addMaintaining(program: Command): void {
   runs(
     program
       .command("collect")
-      .description("remove the objects at --offload-url that crashes and expiry have left")
-      .option("--force", "even if this Redis has the thread of none of them"),
+      .description("remove the objects at --offload-url that no thread and no recent backup needs")
+      .option("--force", "also those that another Redis may be using"),
     async () => ({ run: (await import("./commands/offload.js")).collect }),
   );
   runs(

@@ -1,6 +1,15 @@
 import { crc32 } from "node:zlib";
 import { damaged } from "../errors.js";
-import { type Directory, PAGE_BYTES, pageNames, type Row } from "./directory.js";
+import { u32 } from "./bytes.js";
+import {
+  blockBytes,
+  type Directory,
+  encodeDirectory,
+  PAGE_BYTES,
+  pageNames,
+  parseDirectory,
+  type Row,
+} from "./directory.js";
 
 /** A block with its row. */
 export interface Packed {
@@ -29,4 +38,18 @@ export function packedOf({ directory, blocks }: Image): Packed[] {
 export function checkBlock({ row, bytes }: Packed): Buffer {
   if (bytes.length !== row.size || crc32(bytes) !== row.checksum) throw damaged("a block fails its checksum");
   return bytes;
+}
+
+/** An image outside Redis is the length of its directory (4), the directory, and the blocks end to end. */
+export function imageBytes({ directory, blocks }: Image): Buffer[] {
+  const bytes = encodeDirectory(directory);
+  return [u32(bytes.length), bytes, ...blocks];
+}
+
+/** The caller has checked the bytes against a checksum. */
+export function parseImage(bytes: Buffer): Image {
+  let at = bytes.length >= 4 ? 4 + bytes.readUInt32BE() : 0;
+  const directory = parseDirectory(bytes.subarray(4, at));
+  if (at + blockBytes(directory) !== bytes.length) throw damaged("the blocks do not fit their directory");
+  return { directory, blocks: directory.rows.map(({ size }) => bytes.subarray(at, (at += size))) };
 }

@@ -116,3 +116,8 @@ export function ownerTagOf(prefix: string, key: string): string | undefined {
   const stem = ownerStem(prefix);
   return key.startsWith(stem) ? /^([\w-]{15})\}$/.exec(key.slice(stem.length))?.[1] : undefined;
 }
+
+/** What shows which offloaded objects are this deployment's, once their threads have expired. */
+export function ledgerKey(prefix: string): string {
+  return `${prefix}:objects`;
+}

@@ -8,7 +8,7 @@ import { factsOf, fieldsOf } from "./meta.js";
 import { Scan } from "./scan.js";
 
 export { imageOfExport, type LegacyLine, legacyLine } from "./export.js";
-export { fieldsOf } from "./meta.js";
+export { fieldsOf, lifeOf } from "./meta.js";
 export { imageOfObject } from "./object.js";
 
 export const legacy: Legacy = {

@@ -66,3 +66,6 @@ export function fieldsOf(meta: Meta): Shelved["fields"] {
   const removals = { state: "", head: "", layout: "", stub: "", summary: "" };
   return { ...removals, owner, ttl: String(ttl), returned: String(returned), updated: String(updated) };
 }
+
+/** Of a thread that is not offloaded. */
+export const lifeOf = (meta: Meta): string => parseLayout(meta.layout ?? "", stateOf(meta)).life;

@@ -2,11 +2,12 @@ import { isError } from "../errors.js";
 import { threadIdOf } from "../format/keys.js";
 import { FORMAT } from "../format/version.js";
 import type { Operation } from "../redis/operation.js";
-import { describeRaw, factsOf } from "./describe.js";
-import { statusOf, threadOffloaded } from "./refusals.js";
+import { describe, describeRaw, factsOf, isLegacy } from "./describe.js";
+import { areGivenUp, DELETING, objectsOf, stubText } from "./objects.js";
+import { outcomeOf, statusOf, threadOffloaded } from "./refusals.js";
 import { unshelve } from "./replace.js";
 import { sync } from "./sync.js";
-import type { Facts, Shared, Thread } from "./thread.js";
+import type { Facts, Meta, Shared, Thread } from "./thread.js";
 import { untilSettled } from "./until-settled.js";
 
 const IDS_AT_ONCE = 256;
@@ -52,32 +53,52 @@ function unlessUnreadable(error: unknown): undefined {
   throw error;
 }
 
+/** The set of the objects that are gone, or `false` while Redis has yet to give them up. */
+async function removeObjects(thread: Thread, meta: Meta): Promise<Record<string, true> | false> {
+  const [{ coldTier }, objects] = [thread.keyspace, objectsOf(meta)];
+  if (!coldTier && objects.length > 0) throw threadOffloaded();
+  if (!areGivenUp(meta)) return false;
+  await coldTier?.removeAll(thread, meta);
+  return Object.fromEntries(objects.map((object) => [object, true]));
+}
+
 /** Needs nothing of the thread to be readable. Its objects go first, so that a deletion which fails can be repeated. */
 export async function deleteThread(
   thread: Thread,
   { lockToken = "", markMs, applies }: Deletion = {},
 ): Promise<Deleted> {
-  const { keys, keyspace } = thread;
+  const { keys } = thread;
+  let last: Facts | undefined;
   for (;;) {
     const raw = await describeRaw(thread).catch(unlessUnreadable);
     const meta = raw?.meta ?? {};
     const facts = raw && !meta.erased ? await factsOf(thread, meta).catch(unlessUnreadable) : undefined;
     if (facts && applies && !applies(facts)) return { outcome: "kept", facts };
-    if (keyspace.coldTier) await keyspace.coldTier.removeAll(thread, meta);
-    else if (facts?.object !== undefined) throw threadOffloaded();
+    // A stub whose object has been given up says less about the thread.
+    if (facts && (!last || facts.object !== DELETING)) last = facts;
+    const removed = JSON.stringify(await removeObjects(thread, meta));
     const oldKeys = facts && meta.format === String(FORMAT) ? [] : keys.legacy(ALL_LEGACY_STREAMS);
     const moreKeys = [keys.events, keys.stage, ...oldKeys];
-    const args = [raw?.stamp ?? "", meta.owner ?? "", markMs ?? "", lockToken];
+    const args = [raw?.stamp ?? "", meta.owner ?? "", markMs ?? "", lockToken, removed];
     const reply = await thread.send("delete-thread", args, { moreKeys, replicate: true });
     if (statusOf(reply) === "stale") continue;
     thread.cache.forget();
-    return { outcome: facts || reply[1] === 1 ? "deleted" : "absent", facts };
+    return { outcome: last || reply[1] === 1 ? "deleted" : "absent", facts: last };
   }
 }
 
-/** Converts a thread of an older format, for a change that only today's takes. Says whether the thread exists. */
+/**
+ * Converts a thread of an older format, for a change that only today's takes. An offloaded one stays so. Says
+ * whether the thread exists.
+ */
 export function convert(thread: Thread): Promise<boolean> {
   return untilSettled(async () => {
+    const described = await describe(thread);
+    if (described?.object !== undefined) {
+      const args = [described.stamp, stubText(described), described.updated, described.ttl ?? ""];
+      if (isLegacy(described.meta)) outcomeOf(await thread.send("convert-stub", args));
+      return true;
+    }
     const { exists } = await sync(thread);
     await unshelve(thread);
     return exists;
@@ -86,6 +107,7 @@ export function convert(thread: Thread): Promise<boolean> {
 
 /** `ms` is the thread's own TTL, 0 for none, or `undefined` to follow the default. Says whether it exists. */
 export async function setTtl(thread: Thread, ms: number | undefined): Promise<boolean> {
+  if ((ms ?? thread.keyspace.settings.ttlMs) > 0) await thread.keyspace.coldTier?.expectExpiry(thread);
   do {
     const reply = await thread.send("set-ttl", [ms ?? "", thread.keyspace.settings.ttlMs], {
       moreKeys: [thread.keys.events],

@@ -36,7 +36,10 @@ export function threadExists(): RedisDeltaError {
 
 export function threadOffloaded(): RedisDeltaError {
   const next = "Give the saver the `offload` option, or the command --offload-url.";
-  return new RedisDeltaError("THREAD_OFFLOADED", `The thread is offloaded, and no object store is set. ${next}`);
+  return new RedisDeltaError(
+    "THREAD_OFFLOADED",
+    `The thread is or has been offloaded, and no object store is set. ${next}`,
+  );
 }
 
 export function lockLost(): RedisDeltaError {

@@ -80,6 +80,7 @@ export async function unshelve(thread: Thread, renews = false): Promise<void> {
     renews,
     freesMemory: !shelved.isOffloaded,
   });
+  shelved.onPlaced?.();
   if (cache.view !== view) throw new ThreadChanged();
   cache.shelved = undefined;
   view.sealed ||= sealed;

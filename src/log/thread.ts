@@ -50,6 +50,7 @@ export interface Shelved {
   readonly fields: Readonly<Record<string, string>>;
   /** The keys that go then. */
   readonly oldKeys: readonly string[];
+  readonly onPlaced?: (() => void) | undefined;
 }
 
 /** Reads threads of formats 1 and 2. */
@@ -65,8 +66,12 @@ export interface Legacy {
 export interface ColdTier {
   /** Reads an offloaded thread, of any format. Throws `ThreadChanged` if it is no longer in `object`. */
   load(thread: Thread, object: string, meta: Meta): Promise<Shelved>;
-  /** Removes all the objects of a thread that is being deleted. */
+  /** Removes all the objects of a thread that is being deleted. Those that `meta` names have been given up. */
   removeAll(thread: Thread, meta: Meta): Promise<void>;
+  /** Removes every object of a thread but the one that holds it, whether Redis names it or not. */
+  removeSpares(thread: Thread): Promise<void>;
+  /** To call before a thread gets a TTL, so that its objects can be removed once it has expired. */
+  expectExpiry(thread: Thread): Promise<void>;
   close(): void;
 }
 

@@ -1,8 +1,8 @@
 import { isError } from "../errors.js";
 import type { Image } from "../format/image.js";
 import { packOwner } from "../format/keys.js";
-import { FORMAT, newTag } from "../format/version.js";
-import { describe, describeRaw, factsOf, type RawDescription } from "../log/describe.js";
+import { newTag } from "../format/version.js";
+import { describe, describeRaw, factsOf, isLegacy, type RawDescription } from "../log/describe.js";
 import { ALL_LEGACY_STREAMS, deleteThread } from "../log/lifecycle.js";
 import { readMigrationStatus } from "../log/migration-status.js";
 import { Reader } from "../log/reader.js";
@@ -12,6 +12,7 @@ import { imageOf } from "../log/seal.js";
 import { sync } from "../log/sync.js";
 import type { Meta, Thread } from "../log/thread.js";
 import { untilSettled } from "../log/until-settled.js";
+import { assertSound } from "../maintenance/inspect/check.js";
 import { indexOf, withEntry } from "../owners/confirm.js";
 import { ownerOf } from "../owners/label.js";
 
@@ -50,7 +51,9 @@ export function readImage(thread: Thread): Promise<ThreadImage> {
     const life = thread.cache.shelved?.stamp ?? reader.version.life;
     if (!described.stamp.startsWith(life)) throw new ThreadChanged();
     const { info, ttl, updated } = described;
-    return { ...(await imageOf(reader)), owner: ownerOf(described), info, ttl, updated };
+    const image = await imageOf(reader);
+    await assertSound(thread, image);
+    return { ...image, owner: ownerOf(described), info, ttl, updated };
   });
 }
 
@@ -72,6 +75,10 @@ async function occupant(target: Thread, { overwrite, stamp }: Publishing): Promi
   }
 }
 
+async function conversionOf(meta: Meta): Promise<Replacing["fields"]> {
+  return isLegacy(meta) ? (await import("../legacy/index.js")).fieldsOf(meta) : {};
+}
+
 async function publish(target: Thread, log: Image, image: ThreadImage, publishing: Publishing): Promise<void> {
   const { overwrite, stamp, migration } = publishing;
   const raw = await occupant(target, publishing);
@@ -82,9 +89,11 @@ async function publish(target: Thread, log: Image, image: ThreadImage, publishin
   const kept = stamp === undefined ? undefined : old;
   const owner = image.owner ?? ownerOf(kept);
   const ttl = publishing.ttl ?? image.ttl ?? kept?.ttl;
+  const { keys } = target;
+  const runKeys = raw ? [keys.runs, keys.events] : [];
+  const dropped = Object.keys(meta).filter((name) => !KEPT_FIELDS.test(name));
   const fields = {
-    ...Object.fromEntries(Object.keys(meta).flatMap((name) => (KEPT_FIELDS.test(name) ? [] : [[name, ""]]))),
-    ...(old?.object !== undefined && { [`spare:${old.object}`]: String(Date.now()) }),
+    ...(kept ? await conversionOf(meta) : Object.fromEntries(dropped.map((name) => [name, ""]))),
     owner: owner === undefined ? "" : packOwner(owner),
     info: image.info ?? kept?.info ?? "",
     ttl: String(ttl ?? ""),
@@ -99,7 +108,7 @@ async function publish(target: Thread, log: Image, image: ThreadImage, publishin
     stamp: raw?.stamp ?? "",
     expect: kept && { owner: meta.owner ?? "", info: meta.info ?? "", ttl: meta.ttl ?? "" },
     fields,
-    oldKeys: raw && meta.format !== String(FORMAT) ? target.keys.legacy(ALL_LEGACY_STREAMS) : undefined,
+    oldKeys: [...(kept ? [] : runKeys), ...(raw && isLegacy(meta) ? keys.legacy(ALL_LEGACY_STREAMS) : [])],
     renews: true,
     migration,
     catchUp: overwrite && stamp === undefined ? catchUp : undefined,

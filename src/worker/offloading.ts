@@ -27,7 +27,7 @@ export function isDueForLastPrune(thread: ThreadSummary, { offload, retention }:
 }
 
 export function isOffloaded(saver: RedisDeltaSaver, threadId: string): Promise<boolean> {
-  return saver.maintain("stats", threadId, async (thread) => (await describe(thread))?.state.object !== undefined);
+  return saver.maintain("stats", threadId, async (thread) => (await describe(thread))?.object !== undefined);
 }
 
 /** Says whether the thread went out. One that is in use again, or gone, is no failure. */
@@ -45,7 +45,7 @@ export async function offloadIfIdle(
   }
 }
 
-/** Removes the objects that crashes and expiry have left, unless this worker did so a short while ago. */
+/** Removes the objects whose grace is over, unless this worker did so a short while ago. */
 export async function collectIfDue(saver: RedisDeltaSaver, signal: AbortSignal): Promise<Collection | undefined> {
   if (!saver.keyspace.coldTier || Date.now() < (nextCollections.get(saver) ?? 0)) return undefined;
   const collection = await collectObjects(saver.keyspace, { signal });

@@ -37,13 +37,12 @@ it("says that a migration found nothing", async () => {
   expect((await run("migrate", "--to", empty)).err).toContain("There are no threads under the prefix");
 });
 
-it("names what became of an export that it cannot read", async () => {
+it("says how to convert an export that is compressed or in UTF-16", async () => {
   await fill();
   const { out } = await run("export", "t");
   const changed = {
-    "compressed with gzip": gzipSync(out),
-    "UTF-16 text": Buffer.from(`\ufeff${out}`, "utf16le"),
-    "UTF-16BE text": Buffer.from(out, "utf16le").swap16(),
+    gunzip: gzipSync(out),
+    "iconv -f UTF-16": Buffer.from(`\ufeff${out}`, "utf16le"),
   };
   for (const [cause, bytes] of Object.entries(changed)) {
     expect(await run("import", file("export", bytes))).toMatchObject({ code: 1, err: expect.stringContaining(cause) });

@@ -87,7 +87,7 @@ export async function importText(saver, text: string, { chunk = 65_536, overwrit
   async function* chunks() {
     for (let at = 0; at < bytes.length; at += chunk) yield bytes.subarray(at, at + chunk);
   }
-  for await (const { threadId, image } of readExport(chunks(), saver.keyspace.codec)) {
+  for await (const { threadId, image } of readExport(chunks(), saver.keyspace)) {
     await writeImage(coldThread(saver, threadId), image, { overwrite });
   }
 }

@@ -1,11 +1,10 @@
-import { createReadStream } from "node:fs";
-import { isError, messageOf, quote } from "../../errors.js";
+import { isError } from "../../errors.js";
 import { describe } from "../../log/describe.js";
-import { threadExists } from "../../log/stage.js";
+import { threadExists } from "../../log/refusals.js";
 import { writeImage } from "../../transfer/image.js";
 import { type ExportedThread, readExport } from "../../transfer/import.js";
+import { chunksOf } from "../chunks.js";
 import { report, sumUp, threadFailed } from "../each-thread.js";
-import { usageError } from "../failure.js";
 import { plural } from "../format.js";
 import { tell } from "../output.js";
 import { progress } from "../progress.js";
@@ -17,17 +16,9 @@ interface Flags {
   dryRun?: boolean;
 }
 
-export async function* chunksOf(file: string): AsyncGenerator<Uint8Array> {
-  try {
-    yield* file === "-" ? process.stdin : createReadStream(file);
-  } catch (error) {
-    throw usageError(`Cannot read ${quote(file)}: ${messageOf(error)}`, error);
-  }
-}
-
 async function importThread(session: Session, { threadId, image }: ExportedThread, flags: Flags) {
   const { overwrite, skipExisting, dryRun } = flags;
-  const { checkpoints } = image;
+  const { checkpoints } = image.directory.version;
   try {
     await session.inThread("import", threadId, async (thread) => {
       if (!dryRun) await writeImage(thread, image, { overwrite });
@@ -50,7 +41,7 @@ export async function run(session: Session, [file]: [string], flags: Flags): Pro
   const counts = { imported: 0, skipped: 0, failed: 0 };
   let seen = 0;
   await progress.during("Importing", async () => {
-    for await (const thread of readExport(chunksOf(file), session.keyspace.codec)) {
+    for await (const thread of readExport(chunksOf(file), session.keyspace)) {
       counts[await importThread(session, thread, flags)]++;
       progress.update(++seen);
     }

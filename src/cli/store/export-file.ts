@@ -5,7 +5,7 @@ import { quote, RedisDeltaError } from "../../errors.js";
 import { isIntact, itemName } from "../../store/item-codec.js";
 import { addressOf, keyOf, namespaceOf } from "../../store/layout.js";
 import type { Put, StoredItem } from "../../store/partitions.js";
-import { badExport, jsonLines } from "./json-lines.js";
+import { badExport, jsonLines } from "../../transfer/json-lines.js";
 
 const FORMAT = "langgraph-redis-delta/store";
 const VERSION = 1;

@@ -3,7 +3,7 @@ import { plural } from "../format.js";
 import { printJson, tell } from "../output.js";
 import type { Session } from "../session.js";
 import { readItems } from "./export-file.js";
-import { chunksOf } from "./json-lines.js";
+import { chunksOf } from "../chunks.js";
 import { openItems } from "./open-items.js";
 
 interface Flags {

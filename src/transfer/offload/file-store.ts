@@ -1,6 +1,6 @@
-import { mkdir, open, readdir, readFile, rm } from "node:fs/promises";
+import { mkdir, open, readdir, readFile, stat, unlink } from "node:fs/promises";
 import { dirname, join } from "node:path";
-import type { ObjectStore } from "./object-store.js";
+import type { OwnStore } from "./object-store.js";
 
 function unlessMissing(error: unknown): undefined {
   if ((error as NodeJS.ErrnoException).code !== "ENOENT") throw error;
@@ -21,33 +21,46 @@ async function syncDirectory(path: string): Promise<void> {
   }
 }
 
+/** Makes a directory that only this account can enter, and that outlasts a power cut. */
+async function makeDirectory(path: string): Promise<void> {
+  const created = await mkdir(path, { recursive: true, mode: 0o700 });
+  for (let made = path; made.length >= (created?.length ?? Infinity); made = dirname(made)) {
+    await syncDirectory(dirname(made));
+  }
+}
+
 /** Objects as files under a directory. Nothing reads one before it is complete, so each is written in place. */
-export class FileStore implements ObjectStore {
+export class FileStore implements OwnStore {
   constructor(private readonly root: string) {}
+
+  /** The folder of every object that Redis names thus exists, unless its volume is away. */
+  prepare(name: string): Promise<void> {
+    return makeDirectory(this.folderOf(name));
+  }
 
   async put(name: string, bytes: Uint8Array): Promise<void> {
     const path = join(this.root, name);
-    const created = await mkdir(dirname(path), { recursive: true });
-    const file = await open(path, "w");
+    await makeDirectory(dirname(path));
+    const file = await open(path, "w", 0o600);
     try {
       await file.writeFile(bytes);
       await file.sync();
     } finally {
       await file.close();
     }
-    const top = dirname(created ?? path);
-    for (let directory = dirname(path); ; directory = dirname(directory)) {
-      await syncDirectory(directory);
-      if (directory.length <= top.length) return;
-    }
+    await syncDirectory(dirname(path));
   }
 
   get(name: string): Promise<Uint8Array | undefined> {
     return readFile(join(this.root, name)).catch(unlessMissing);
   }
 
-  delete(name: string): Promise<void> {
-    return rm(join(this.root, name), { force: true });
+  async delete(name: string): Promise<void> {
+    const folder = this.folderOf(name);
+    if (!(await stat(folder).catch(unlessMissing))) {
+      throw new Error(`its folder is missing. Mount the volume or, if it is lost for good, create ${folder}`);
+    }
+    await unlink(join(this.root, name)).catch(unlessMissing);
   }
 
   async *list(prefix: string): AsyncGenerator<string> {
@@ -56,5 +69,9 @@ export class FileStore implements ObjectStore {
       if (entry.isDirectory()) yield* this.list(`${prefix}${entry.name}/`);
       else yield `${prefix}${entry.name}`;
     }
+  }
+
+  private folderOf(name: string): string {
+    return join(this.root, name.split("/")[0]);
   }
 }

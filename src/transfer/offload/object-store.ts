@@ -11,12 +11,14 @@ export interface ObjectStore {
   get(name: string, options: { signal: AbortSignal }): Promise<Uint8Array | null | undefined>;
   /** Succeeds when there is no such object. */
   delete(name: string, options: { signal: AbortSignal }): Promise<unknown>;
-  /** Every name that starts with `prefix`, which ends in `/`. Without it, a sweep cannot find leftover objects. */
+  /** Every name that starts with `prefix`, which ends in `/`. Without it, only objects that Redis names are removed. */
   list?(prefix: string, options: { signal: AbortSignal }): AsyncIterable<string>;
 }
 
 /** A store that this package opened, and so closes. */
 export interface OwnStore extends ObjectStore {
+  /** Called before Redis names an object that is about to be put. */
+  prepare?(name: string): Promise<void>;
   close?(): void;
 }
 
@@ -25,7 +27,16 @@ export class GuardedStore {
   constructor(
     private readonly store: ObjectStore,
     private readonly timeoutMs: number,
+    private readonly own: OwnStore | undefined,
   ) {}
+
+  get canList(): boolean {
+    return this.store.list !== undefined;
+  }
+
+  async prepare(name: string): Promise<void> {
+    await this.guard("write", name, async () => this.own?.prepare?.(name));
+  }
 
   async put(name: string, bytes: Buffer): Promise<void> {
     await this.guard("write", name, (signal) => this.store.put(name, bytes, { signal }));

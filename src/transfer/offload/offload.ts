@@ -1,14 +1,21 @@
 import { quote, RedisDeltaError } from "../../errors.js";
-import { check } from "../../maintenance/inspect/check.js";
-import { threadNotFound } from "../../log/refusals.js";
-import { encodeObject } from "../../format/object.js";
-import { beginOffload, commitOffload, type Departure, releaseObject } from "../../log/stub.js";
-import { scan } from "../../log/scan.js";
-import { type Thread, ThreadChanged } from "../../log/thread.js";
-import { nameOf, type Tier, tierOf } from "./tier.js";
+import { parseVersion } from "../../format/version.js";
+import { describe, describeRaw, type Description, isLegacy } from "../../log/describe.js";
+import { convert } from "../../log/lifecycle.js";
+import { sparesOf, stubText } from "../../log/objects.js";
+import { read } from "../../log/reader.js";
+import { outcomeOf, ThreadChanged, threadNotFound } from "../../log/refusals.js";
+import { imageOf } from "../../log/seal.js";
+import type { Thread } from "../../log/thread.js";
+import { untilSettled } from "../../log/until-settled.js";
+import { assertSound } from "../../maintenance/inspect/check.js";
+import { dropEntry, vouchFor } from "./ledger.js";
+import { type ObjectId, objectName } from "./object-name.js";
+import { encodeObject } from "./object.js";
+import { type Tier, tierOf } from "./tier.js";
 
 export interface OffloadResult {
-  /** Whether this call offloaded the thread: not if it was offloaded already, or has not been idle for `idleFor`. */
+  /** Whether this call offloaded the thread: not if it was offloaded already, has an unfinished run, or is not idle. */
   offloaded: boolean;
   checkpoints: number;
   /** Of the thread's stored data, without Redis's own overhead. */
@@ -32,25 +39,49 @@ function notReadBack(name: string): RedisDeltaError {
   return new RedisDeltaError("OBJECT_STORE_FAILED", `${problem}. The thread stays in Redis.`);
 }
 
+/** Notes the object that the thread is to be written to. There is none for a thread that is to stay as it is. */
+async function begin(tier: Tier, thread: Thread, idleMs?: number): Promise<[Description, ObjectId?]> {
+  const described = await describe(thread);
+  if (!described) throw threadNotFound();
+  if (described.object !== undefined) return [described];
+  if (isLegacy(described.meta)) {
+    if (idleMs && Date.now() - described.updated < idleMs) return [described];
+    await convert(thread);
+    throw new ThreadChanged();
+  }
+  await described.assertWhole();
+  const object = tier.maker.next(await tier.folder(thread), parseVersion(described.stamp).life);
+  await tier.objects.prepare(objectName(thread.id, object));
+  const reply = await thread.send("offload-begin", [described.stamp, object.id, object.time, idleMs ?? ""]);
+  return outcomeOf(reply) === "ok" ? [described, object] : [described];
+}
+
 /** Resolves to the object's size. */
-async function depart(tier: Tier, thread: Thread, { state, object }: Departure, signal?: AbortSignal): Promise<number> {
-  const scanned = await scan(thread, state, { withSegments: true, signal });
-  if (scanned.layout.tag !== state.layout) throw new ThreadChanged();
+async function depart(
+  tier: Tier,
+  thread: Thread,
+  described: Description,
+  object: ObjectId,
+  signal: AbortSignal | undefined,
+): Promise<number> {
+  const image = await read(thread, async (reader) =>
+    reader.view.stamp === described.stamp ? imageOf(reader) : undefined,
+  );
+  if (!image) throw new ThreadChanged();
   // Damage is better found now than when the thread is next wanted.
-  const { errors } = await check(scanned, thread.keyspace.codec);
-  if (errors.length > 0) throw errors[0];
-  // The owner stays in the stub, where it can change.
-  const stored = { ...scanned, state: { ...state, owner: undefined } };
-  const bytes = await encodeObject({ threadId: thread.id, object }, stored);
-  const name = nameOf(thread, object);
+  await assertSound(thread, image);
+  const [name, bytes] = [
+    objectName(thread.id, object),
+    encodeObject({ threadId: thread.id, object: object.id }, image),
+  ];
   signal?.throwIfAborted();
+  if (described.ttlMs !== null && tier.objects.canList) await vouchFor(thread, object);
   await tier.objects.put(name, bytes);
   // This is about to be the only copy.
   if (!(await tier.objects.get(name))?.equals(bytes)) throw notReadBack(name);
   signal?.throwIfAborted();
-  const earlier = await commitOffload(thread, object, scanned);
-  // The thread is out either way, and what stays is noted in its stub.
-  await Promise.allSettled(earlier.map((spare) => tier.removeAfterGrace(thread, spare)));
+  const args = [described.stamp, object.id, object.time, stubText({ ...described, object: object.id })];
+  outcomeOf(await thread.send("offload-commit", args, { moreKeys: [thread.keys.stage], replicate: true }));
   return bytes.length;
 }
 
@@ -58,24 +89,26 @@ async function depart(tier: Tier, thread: Thread, { state, object }: Departure, 
  * Removes the object of an offload that failed, unless Redis did commit it. What cannot be removed now is left to a
  * sweep. Says whether someone else had given the object up first, which is then why the offload failed.
  */
-async function turnBack(tier: Tier, thread: Thread, object: string): Promise<boolean> {
-  const verdict = await releaseObject(thread, object, 0).catch(() => "kept");
-  if (verdict === "free" || verdict === "revoked") await tier.remove(thread, [object]).catch(() => {});
-  return verdict === "free";
+async function turnBack(tier: Tier, thread: Thread, object: ObjectId): Promise<boolean> {
+  const meta = (await describeRaw(thread))?.meta ?? {};
+  const note = String(object.time);
+  if (!(await tier.remove(thread, object, note))) return false;
+  await dropEntry(thread, object);
+  return sparesOf(meta).get(object.id) !== note;
 }
 
 /** Writes the thread as one object and, if it has not changed meanwhile, leaves only a stub in Redis. */
 export async function offload(thread: Thread, { idleMs, signal }: OffloadTerms): Promise<OffloadResult> {
   const tier = tierOf(thread.keyspace);
   signal?.throwIfAborted();
-  const departure = await beginOffload(thread, tier.folder, idleMs);
-  if (!departure) throw threadNotFound();
-  const { checkpoints, bytes } = departure.state;
-  if (departure.object === "") return { offloaded: false, checkpoints, bytes, objectBytes: 0 };
-  try {
-    return { offloaded: true, checkpoints, bytes, objectBytes: await depart(tier, thread, departure, signal) };
-  } catch (error) {
-    const wasOvertaken = await turnBack(tier, thread, departure.object);
+  const [described, object] = await untilSettled(() => begin(tier, thread, idleMs));
+  const { checkpoints, bytes } = described;
+  if (!object) return { offloaded: false, checkpoints, bytes, objectBytes: 0 };
+  const objectBytes = await depart(tier, thread, described, object, signal).catch(async (error: unknown) => {
+    const wasOvertaken = await turnBack(tier, thread, object).catch(() => false);
     throw wasOvertaken || error instanceof ThreadChanged ? threadBusy() : error;
-  }
+  });
+  // The thread is out either way, and what stays is noted in its stub.
+  await tier.tidy(thread, described.meta).catch(() => {});
+  return { offloaded: true, checkpoints, bytes, objectBytes };
 }

@@ -53,11 +53,11 @@ export const offloadSettings = optionsObject({
   url,
   /** How long one call to the object store may take. By default, the saver's `timeoutMs`. */
   timeoutMs: delayMs.positive().optional(),
-  /** How long an object stays after its thread came back, in case a crash or a failover brings the stub back too. */
-  graceMs: delayMs
+  /** How long an object stays once it is not needed, for the backups of Redis that still name it. */
+  graceMs: z
+    .number()
     .nonnegative()
-    .max(7 * DAY_MS)
-    .default(60_000),
+    .default(35 * DAY_MS),
 });
 
 export type OffloadSettings = z.output<typeof offloadSettings>;

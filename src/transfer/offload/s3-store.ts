@@ -1,3 +1,4 @@
+import { createHash, getFips } from "node:crypto";
 import type * as S3 from "@aws-sdk/client-s3";
 import { RedisDeltaError } from "../../errors.js";
 import type { OwnStore } from "./object-store.js";
@@ -30,8 +31,18 @@ async function load({ endpoint, region, forcePathStyle }: S3Location): Promise<L
   }
   // Servers other than Amazon's seldom have a host name for each bucket, and the SDK has no variable to say so.
   const isOwnServer = Boolean(endpoint ?? process.env.AWS_ENDPOINT_URL_S3 ?? process.env.AWS_ENDPOINT_URL);
-  const settings = { ...(endpoint && { endpoint }), ...(region && { region }) };
-  return { sdk, client: new sdk.S3Client({ ...settings, forcePathStyle: forcePathStyle ?? isOwnServer }) };
+  const settings = {
+    ...(endpoint && { endpoint }),
+    ...(region && { region }),
+    forcePathStyle: forcePathStyle ?? isOwnServer,
+    // Many servers refuse the SDK's checksum headers. An object has a checksum of its own, and is read back.
+    requestChecksumCalculation: "WHEN_REQUIRED",
+    responseChecksumValidation: "WHEN_REQUIRED",
+  } as const;
+  const client = new sdk.S3Client(settings);
+  // The SDK signs for a region, which means nothing to most servers other than Amazon's.
+  const lacksRegion = isOwnServer && !(await client.config.region().catch(() => undefined));
+  return { sdk, client: lacksRegion ? new sdk.S3Client({ ...settings, region: "us-east-1" }) : client };
 }
 
 /** Objects in a bucket. The SDK is loaded at the first call, and finds its credentials as it always does. */
@@ -42,7 +53,13 @@ export function s3Store(location: S3Location): OwnStore {
   return {
     async put(name: string, Body: Uint8Array, { signal }: Call): Promise<void> {
       const { sdk, client } = await loaded();
-      await client.send(new sdk.PutObjectCommand({ Bucket, Key: path + name, Body }), { abortSignal: signal });
+      // A bucket with Object Lock wants a checksum, and every server takes this one. FIPS mode has no MD5.
+      const checksum = getFips()
+        ? ({ ChecksumAlgorithm: "SHA256" } as const)
+        : { ContentMD5: createHash("md5").update(Body).digest("base64") };
+      await client.send(new sdk.PutObjectCommand({ Bucket, Key: path + name, Body, ...checksum }), {
+        abortSignal: signal,
+      });
     },
 
     async get(name: string, { signal }: Call): Promise<Uint8Array | undefined> {

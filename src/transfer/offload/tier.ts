@@ -1,15 +1,153 @@
+import { damaged, quote, RedisDeltaError } from "../../errors.js";
+import type { Image } from "../../format/image.js";
+import { describeRaw, isLegacy } from "../../log/describe.js";
 import type { Keyspace } from "../../log/keyspace.js";
-import type { ColdTier } from "../../log/thread.js";
-import type { OffloadSettings } from "./options.js";
+import { deleteThread } from "../../log/lifecycle.js";
+import { DELETING, objectsOf, sparesOf, stubObject } from "../../log/objects.js";
+import { statusOf, ThreadChanged } from "../../log/refusals.js";
+import type { ColdTier, Meta, Shelved, Thread } from "../../log/thread.js";
+import { untilSettled } from "../../log/until-settled.js";
+import { Finder } from "./finder.js";
+import { vouchFor } from "./ledger.js";
+import { folderOf, Maker, type ObjectId, objectName, parseId } from "./object-name.js";
+import { GuardedStore, type OwnStore } from "./object-store.js";
+import { openObject } from "./object.js";
+import { type OffloadSettings, storeAt } from "./options.js";
+import { LONGEST_OFFLOAD_MS, parseIds, purge } from "./purge.js";
 
+/** A process waits out a grace of up to this long. A longer one is left to sweeps and to the thread's next offload. */
+const LONGEST_WAIT_MS = 7 * 86_400_000;
+
+function objectMissing(name: string): RedisDeltaError {
+  const problem = `The thread is offloaded to ${quote(name)}, which the object store does not have`;
+  const next = "Check that the offload URL is the one that it was offloaded with; deleteThread() removes the thread.";
+  return new RedisDeltaError("OBJECT_MISSING", `${problem}. ${next}`);
+}
+
+/** Release 0.2 puts a word before the time, and has only a word for a spare that is given up. */
+export const spareSince = (note: string): number => Number(/\d+/.exec(note)?.[0] ?? 0);
+
+/** The objects of one keyspace. Redis alone says which of them holds a thread. */
 export class Tier implements ColdTier {
+  readonly objects: GuardedStore;
+  readonly finder: Finder;
+  readonly maker = new Maker();
+  readonly graceMs: number;
+  private readonly opened: OwnStore | undefined;
+  private readonly timers = new Set<NodeJS.Timeout>();
+
   constructor(
     readonly keyspace: Keyspace,
-    readonly settings: OffloadSettings,
-  ) {}
-  load(): never {
-    throw new Error("Not ported.");
+    { url, timeoutMs = keyspace.settings.timeoutMs, graceMs }: OffloadSettings,
+  ) {
+    const store = typeof url === "string" || url instanceof URL ? (this.opened = storeAt(String(url))) : url;
+    this.objects = new GuardedStore(store, timeoutMs, this.opened);
+    this.finder = new Finder(this.objects);
+    this.graceMs = graceMs;
   }
-  async removeAll(): Promise<void> {}
-  close(): void {}
+
+  async folder({ operation }: Pick<Thread, "operation">): Promise<string> {
+    return folderOf(await this.keyspace.connection.learnScope(operation), this.keyspace.settings.prefix);
+  }
+
+  /** Nothing when the store does not have it. */
+  async open(thread: Thread, object: ObjectId): Promise<Image | undefined> {
+    const bytes = await this.objects.get(objectName(thread.id, object));
+    return bytes && openObject({ threadId: thread.id, object: object.id }, bytes);
+  }
+
+  async load(thread: Thread, id: string, meta: Meta): Promise<Shelved> {
+    if (id === DELETING) {
+      // The process that began the deletion may have crashed.
+      const cold = this.keyspace.coldThread(thread.id, thread.operation);
+      await deleteThread(cold, { applies: ({ object }) => object === DELETING });
+      throw new ThreadChanged();
+    }
+    const object = parseId(id);
+    if (!object) throw damaged("the stub of the offloaded thread names no object");
+    const image = await this.open(thread, object);
+    if (!image) {
+      // Another process may have deleted the thread since Redis named the object.
+      if (stubObject((await describeRaw(thread))?.meta ?? {}) !== id) throw new ThreadChanged();
+      throw objectMissing(objectName(thread.id, object));
+    }
+    const fields = isLegacy(meta) ? (await import("../../legacy/index.js")).fieldsOf(meta) : {};
+    return { image, fields, oldKeys: [], onPlaced: () => this.tidyLater(thread.id, this.graceMs) };
+  }
+
+  removeAll(thread: Thread, meta: Meta): Promise<void> {
+    return purge(this, thread, meta);
+  }
+
+  removeSpares(thread: Thread): Promise<void> {
+    return untilSettled(async () => {
+      const meta = (await describeRaw(thread))?.meta ?? {};
+      const spares = sparesOf(meta);
+      for (const [id, note] of spares) if (!(await this.giveUp(thread, id, note))) throw new ThreadChanged();
+      await purge(this, thread, meta);
+      for (const id of spares.keys()) await thread.send("forget-object", [id]);
+    });
+  }
+
+  async expectExpiry(thread: Thread): Promise<void> {
+    if (!this.objects.canList) return;
+    const ids = objectsOf((await describeRaw(thread))?.meta ?? {});
+    for (const object of parseIds(ids)) await vouchFor(thread, object);
+  }
+
+  /** Removes an object, unless it has held the thread since it had this note. Says whether it did. */
+  async remove(thread: Thread, object: ObjectId, note: string): Promise<boolean> {
+    if (!(await this.giveUp(thread, object.id, note))) return false;
+    await this.objects.delete(objectName(thread.id, object));
+    await thread.send("forget-object", [object.id]);
+    return true;
+  }
+
+  /** How much of its grace is left to an object that has not been needed since `since`. */
+  graceLeft(since: number): number {
+    return this.graceMs === 0 ? 0 : Math.max(0, since + this.graceMs - Date.now());
+  }
+
+  /** Removes the spares of `meta` whose grace is over, and comes back for the others. */
+  async tidy(thread: Thread, meta: Meta): Promise<void> {
+    const spares = sparesOf(meta);
+    let wait = Infinity;
+    for (const object of parseIds(spares.keys())) {
+      const note = spares.get(object.id)!;
+      const isBeingWritten = spareSince(note) === object.time && Date.now() - object.time < LONGEST_OFFLOAD_MS;
+      if (isBeingWritten) continue;
+      const left = this.graceLeft(spareSince(note));
+      if (left > 0) wait = Math.min(wait, left);
+      else await this.remove(thread, object, note);
+    }
+    this.tidyLater(thread.id, wait);
+  }
+
+  close(): void {
+    for (const timer of this.timers) clearTimeout(timer);
+    this.opened?.close?.();
+  }
+
+  private async giveUp(thread: Thread, id: string, note: string): Promise<boolean> {
+    return statusOf(await thread.send("give-up-object", [id, note], { replicate: true })) === "ok";
+  }
+
+  private tidyLater(threadId: string, ms: number): void {
+    if (Math.max(ms, this.graceMs) > LONGEST_WAIT_MS) return;
+    const timer = setTimeout(() => {
+      this.timers.delete(timer);
+      const operation = this.keyspace.operation("removeObject", threadId, { paged: true });
+      const thread = this.keyspace.coldThread(threadId, operation);
+      // A failure is reported on the diagnostics channel, and leaves the object to a sweep.
+      operation.run(async () => this.tidy(thread, (await describeRaw(thread))?.meta ?? {})).catch(() => {});
+    }, ms);
+    this.timers.add(timer.unref());
+  }
+}
+
+/** The keyspace's cold tier, for work that cannot do without one. */
+export function tierOf({ coldTier }: Thread["keyspace"]): Tier {
+  if (coldTier instanceof Tier) return coldTier;
+  const next = "Give the saver the option `offload: { url }`, or the command --offload-url.";
+  throw new RedisDeltaError("INVALID_OPTION", `There is no object store to offload to. ${next}`);
 }

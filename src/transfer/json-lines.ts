@@ -1,31 +1,25 @@
-import { createReadStream } from "node:fs";
 import { createInterface } from "node:readline";
 import { Readable } from "node:stream";
-import { messageOf, quote, RedisDeltaError } from "../../errors.js";
-import { usageError } from "../failure.js";
+import { quote, RedisDeltaError } from "../errors.js";
 
 /** Far above any line that an export has. It keeps a file of another kind from filling the memory. */
 const MAX_LINE_BYTES = 4 * 1024 * 1024;
 const [LF, CR] = [0x0a, 0x0d];
-const EXPECTED = "An export is uncompressed UTF-8 text, with one JSON object a line.";
+const EXPECTED =
+  "An export is uncompressed UTF-8 text, with one JSON object a line. " +
+  "Pipe a compressed file in through gunzip or the like, and UTF-16 through iconv -f UTF-16 -t UTF-8.";
+
+class LongLine extends Error {}
 
 export function badExport(number: number, problem: string, cause?: unknown): RedisDeltaError {
   return new RedisDeltaError("BAD_EXPORT", `Line ${number}: ${problem}`, { cause });
-}
-
-export async function* chunksOf(file: string): AsyncGenerator<Uint8Array> {
-  try {
-    yield* file === "-" ? process.stdin : createReadStream(file);
-  } catch (error) {
-    throw usageError(`Cannot read ${quote(file)}: ${messageOf(error)}`, error);
-  }
 }
 
 async function* withShortLines(input: AsyncIterable<Uint8Array>): AsyncGenerator<Uint8Array> {
   let length = 0;
   for await (const chunk of input) {
     length = chunk.includes(LF) || chunk.includes(CR) ? 0 : length + chunk.length;
-    if (length > MAX_LINE_BYTES) throw new RedisDeltaError("BAD_EXPORT", `A line is over 4 MiB long. ${EXPECTED}`);
+    if (length > MAX_LINE_BYTES) throw new LongLine();
     yield chunk;
   }
 }
@@ -50,6 +44,8 @@ export async function* jsonLines(input: AsyncIterable<Uint8Array>): AsyncGenerat
       number++;
       if (line.trim() !== "") yield [number, fieldsOf(number, line.trim())];
     }
+  } catch (error) {
+    throw error instanceof LongLine ? badExport(number + 1, `it is over 4 MiB long. ${EXPECTED}`) : error;
   } finally {
     stream.destroy();
   }

@@ -1,0 +1,39 @@
+-- Puts a stub in the place of a thread's log, if the object has all of that log. The stub keeps the time that the
+-- thread has left. Works on a full server.
+--
+-- KEYS: see lib/thread; then the stage
+-- Reply: {"ok"}, or {"stale"} when the thread has changed or is gone, or the object has been given up
+
+-- @include lib/objects
+
+local STAGE = KEYS[6]
+local expected_version, object, expected_note, stub = ARGV[1], ARGV[2], ARGV[3], ARGV[4]
+local LEFT_OUT = { version = true, sealed = true, returned = true, hold = true, holder = true }
+LEFT_OUT[SPARE .. object] = true
+
+ignore_maxmemory()
+if stub_object() == object then
+  -- This is a repeat. A write, so that a WAIT after it covers the first run too.
+  redis.call("HSET", META, "stub", stub)
+  return { "ok" }
+end
+local version, note, busy = unpack(redis.call("HMGET", META, "version", SPARE .. object, "busy"))
+if version ~= expected_version or note ~= expected_note or busy then
+  return { "stale" }
+end
+
+-- A hash that has once held a long value never returns to the compact encoding, so the stub is a new one.
+local fields, left = redis.call("HGETALL", META), redis.call("PTTL", META)
+redis.call("UNLINK", STAGE)
+redis.call("HSET", STAGE, "stub", stub)
+for i = 1, #fields, 2 do
+  if not LEFT_OUT[fields[i]] then
+    redis.call("HSET", STAGE, fields[i], fields[i + 1])
+  end
+end
+if left >= 0 then
+  redis.call("PEXPIRE", STAGE, decimal(math.max(left, 1)))
+end
+redis.call("RENAME", STAGE, META)
+redis.call("UNLINK", LOG, BLOCKS)
+return { "ok" }
