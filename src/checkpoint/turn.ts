@@ -110,12 +110,12 @@ export class Turn implements Guard {
 
   /** Whether another turn has begun to write where this one is. */
   private async isContested(reader: Reader, changes: readonly Change[]): Promise<boolean> {
-    const { head = "", start } = this;
+    const { head, start } = this;
     for (const record of await this.othersRecords(reader)) {
       if (record.kind === "history") continue;
       if (record.namespace !== "") {
         if (!record.aborted && !start.isNamed) (this.takenNamespaces ??= new Set()).add(record.namespace);
-      } else if (record.kind === "writes" && (start.isNamed ? record.id === head : record.id >= head)) {
+      } else if (record.kind === "writes" && record.id === head) {
         if (!record.aborted) return true;
         const isInput = record.taskPath === "" && record.cells.some(({ index }) => index >= 0);
         if (isInput) (this.takenInputs ??= new Set()).add(taskOf(record));

@@ -6,6 +6,9 @@ import { type RecordSet, recordSetsOf } from "../format/record-set.js";
 import type { StoredRecord, TaskCell } from "../format/records.js";
 import type { Reader } from "./reader.js";
 
+/** About what the hundred updates between two of a `DeltaChannel`'s snapshots fill. */
+const ANCESTRY_BLOCKS = 12;
+
 /** Which record sets are wanted. Each field that is absent stands for all. */
 export interface Range {
   readonly namespace?: string | undefined;
@@ -65,6 +68,7 @@ export async function ancestryOf(
   // It may have been read just before a prune removed it, and no history would pass for an empty channel.
   if (!checkpoint && id !== undefined && reader.directory.retained > 0) throw ancestorMissing(id, channels[0]);
   const ancestry = new Ancestry(channels, checkpoint?.parentId);
+  reader.expectWalk(ANCESTRY_BLOCKS);
   while (ancestry.next !== undefined) ancestry.visit(await reader.find(namespace, ancestry.next));
   return ancestry.cells();
 }

@@ -87,6 +87,11 @@ export class Reader {
     });
   }
 
+  /** Has the next fetch take at least `blocks` of those before. */
+  expectWalk(blocks: number): void {
+    this.readAhead = Math.max(this.readAhead, blocks);
+  }
+
   /** All that is stored about one checkpoint. */
   async find(namespace: string, id: string): Promise<RecordSet | undefined> {
     const holds = mayHold(namespace, id);

@@ -34,6 +34,7 @@ it("kills a saver before each of its requests in turn", async () => {
     (client, step) => chat(new RedisDeltaSaver(client, { prefix: prefixAt(step) }), 0, 1),
     async (step) => lengths.push((await readChat(keyspace.saver({ prefix: prefixAt(step) })))?.length ?? 0),
   );
-  expect([lengths.length, lengths[0], lengths.at(-1) > 0]).toEqual([deaths, 0, true]);
+  expect(deaths).toBeGreaterThan(2);
+  expect([lengths.length, lengths[0]]).toEqual([deaths, 0]);
   expect(await readChat(keyspace.saver({ prefix: prefixAt(deaths) }))).toEqual(transcript(1));
 });

@@ -48,6 +48,10 @@ export class RandomSession {
     if (this.#options.serde) this.trace.push("encrypted");
   }
 
+  get isEncrypted() {
+    return this.#options.serde !== undefined;
+  }
+
   #channels(switched = true) {
     return this.declares ? declaredChannels(this.#snapshotEvery, switched) : undefined;
   }

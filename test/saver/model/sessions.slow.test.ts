@@ -1,3 +1,3 @@
-import { SEEDS, sessionsSuite } from "./sessions-suite.js";
+import { ALL_CASES, QUICK_CASES, sessionsSuite } from "./sessions-suite.js";
 
-describe.skipIf(SEEDS.length < 2)("with further seeds", () => sessionsSuite(SEEDS.slice(1)));
+sessionsSuite(ALL_CASES.filter((one) => !QUICK_CASES.includes(one)));

@@ -1,3 +1,3 @@
-import { SEEDS, sessionsSuite } from "./sessions-suite.js";
+import { QUICK_CASES, sessionsSuite } from "./sessions-suite.js";
 
-sessionsSuite(SEEDS.slice(0, 1));
+sessionsSuite(QUICK_CASES);

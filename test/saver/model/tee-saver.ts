@@ -39,6 +39,10 @@ export class Ledger {
     for (const { namespace, id } of checkpoints) this.#pruned.add(`${namespace}\n${id}`);
   }
 
+  get prunedCount() {
+    return this.#pruned.size;
+  }
+
   isKept({ configurable: { checkpoint_ns = "", checkpoint_id } }) {
     return !this.#pruned.has(`${checkpoint_ns}\n${checkpoint_id}`);
   }
