@@ -1,6 +1,6 @@
 /** The sections of each page in docs/, in order. Each is the default export of the file of that name in sections/. */
 export const PAGES = {
-  "benchmarks.md": ["chat", "throughput", "service", "agents", "storage", "idle-threads", "long-chat"],
+  "benchmarks.md": ["chat", "throughput", "service", "distance", "agents", "storage", "idle-threads", "long-chat"],
   "feature-costs.md": [
     "shapes",
     "large-values",

@@ -27,12 +27,18 @@ async function connect(url: string): Promise<Redis> {
 
 async function openOurs(url: string): Promise<Backend> {
   const [client, admin] = [await connect(url), await connect(url)];
-  return {
+  const backend = {
     saver: new RedisDeltaSaver(client),
-    newSaver: (options) => new RedisDeltaSaver(client, options),
+    newSaver: (options?: ConstructorParameters<typeof RedisDeltaSaver>[1]) => new RedisDeltaSaver(client, options),
     cpuMs: () => redisCpuMs(admin),
-    drain: () => drainRedis(admin),
+    async drain() {
+      // That seals what it would have sealed a second later.
+      await backend.saver.end();
+      backend.saver = backend.newSaver();
+      return drainRedis(admin);
+    },
   };
+  return backend;
 }
 
 async function openAppend(url: string): Promise<Backend> {

@@ -11,6 +11,8 @@ interface Chat {
   /** The short, middle and long threads' turns. */
   lengths: number[];
   rows: LatencyRow[];
+  /** The long thread again, with answers that carry no metadata. */
+  plain: LatencyRow[];
 }
 
 /** Seconds for each length, of which the rows that a target compares get the most. A length with none is not run. */
@@ -24,13 +26,13 @@ const SECONDS: Record<SaverName, (number | undefined)[]> = {
   "memory-delta": [0.7, 0, 0],
   postgres: [0.7, 0, 0],
   official: [0.7, 0, 0],
-  append: [1, 0.7, 8],
+  append: [4, 0.7, 8],
   limit: [0.7, 0.7, 2],
 };
 
 const HEADLINE = new Set<SaverName>(["ours", "ours-compacted"]);
 
-function tables({ lengths, rows }: Chat): Table[] {
+function tables({ lengths, rows, plain }: Chat): Table[] {
   const long = rows.filter((row) => row.turns === lengths.at(-1));
   const networked = long.filter((row) => row.bytesSent > 0);
   const short = rows.filter((row) => row.turns === lengths[0]);
@@ -41,7 +43,8 @@ function tables({ lengths, rows }: Chat): Table[] {
       Saver: saverTitle,
       ...LATENCY_COLUMNS,
     }),
-    table("What one of those turns costs", networked, {
+    table("The same without a provider's metadata", plain, { Saver: saverTitle, ...LATENCY_COLUMNS }),
+    table("What a turn costs, with metadata", networked, {
       Saver: saverTitle,
       "Round trips": (row) => number(row.roundTrips),
       Sent: (row) => bytes(row.bytesSent),
@@ -97,7 +100,13 @@ const section: Section<Chat> = {
       ),
       warmUpMs: bench.budgetMs(0.5),
     }));
-    return { lengths, rows: runs.flatMap(({ saver, result }) => result.map((row) => ({ saver, ...row }))) };
+    const plain = await bench.inTurns(measureLatency, ["ours", "ours-compacted", "append"], (saver) => ({
+      workload: "plain-chat" as const,
+      lengths: [{ turns: lengths.at(-1)!, budgetMs: bench.budgetMs(SECONDS[saver].at(-1)!) }],
+      warmUpMs: bench.budgetMs(0.5),
+    }));
+    const rowsOf = (all: typeof runs) => all.flatMap(({ saver, result }) => result.map((row) => ({ saver, ...row })));
+    return { lengths, rows: rowsOf(runs), plain: rowsOf(plain) };
   },
   tables,
   targets,

@@ -1,20 +1,24 @@
 import { randomUUID } from "node:crypto";
+import { setTimeout as sleep } from "node:timers/promises";
 import { JobProcess } from "../measure/job-process.js";
 import { summarise, time, type Timing } from "../measure/sampling.js";
 import { converse, openEmpty, type Subject } from "../measure/subject.js";
 import { bytes, count, ms, number } from "../report/units.js";
 import { openBackend } from "../savers/backends.js";
-import { CONTENDERS } from "../savers/contenders.js";
+import { CONTENDERS, type SaverName, saverTitle } from "../savers/contenders.js";
 import { type Section, table } from "../section.js";
 import { Prose } from "../workloads/prose.js";
 import type { Graph } from "../workloads/workload.js";
 
 const WORKERS = 3;
 const AT_ONCE = 6;
+/** By then the workers have sealed every thread, which counts as part of a turn's cost. */
+const SEALED_MS = 1500;
 /** The turns of successive threads. */
 const LENGTHS = [1, 2, 1, 3, 1];
 
 interface Service {
+  saver: SaverName;
   threads: number;
   turns: number;
   turnsPerSecond: number;
@@ -22,7 +26,7 @@ interface Service {
   /** For one turn. */
   redisCpuMs: number;
   /** For one thread. */
-  storedBytes: number;
+  storedBytes: number | undefined;
 }
 
 let served: Promise<{ graph: Graph; prose: Prose }> | undefined;
@@ -41,7 +45,10 @@ export async function serveTurn(job: Subject & { threadId: string; turn: number 
   return time(() => conversation.talk(graph));
 }
 
-/** Each turn of a thread goes to the next worker, so none finds the thread up to date in its cache. */
+/**
+ * Each turn of a thread goes to the next worker, so none finds the thread up to date in its cache. The append limit cannot
+ * read a thread back, so there each thread stays with one worker.
+ */
 async function runThreads(job: Subject, workers: JobProcess[], threads: number): Promise<number[]> {
   const times: number[] = [];
   const waiting = Array.from({ length: threads }).keys();
@@ -49,7 +56,7 @@ async function runThreads(job: Subject, workers: JobProcess[], threads: number):
     for (const index of waiting) {
       const threadId = randomUUID();
       for (let turn = 0; turn < LENGTHS[index % LENGTHS.length]!; turn++) {
-        const worker = workers[(index + turn) % workers.length]!;
+        const worker = workers[(index + (job.saver === "append" ? 0 : turn)) % workers.length]!;
         times.push(await worker.run<number>("serveTurn", { ...job, threadId, turn }));
       }
     }
@@ -62,20 +69,24 @@ export async function measureService(job: Subject & { threads: number }): Promis
   const backend = await openEmpty(job);
   const workers = Array.from({ length: WORKERS }, () => new JobProcess(process.argv[1]!));
   await runThreads(job, workers, Math.max(WORKERS, Math.ceil(job.threads / 10)));
+  await sleep(SEALED_MS);
   await backend.drain();
 
   let times: number[] = [];
   const before = await backend.cpuMs!();
   const wallMs = await time(async () => (times = await runThreads(job, workers, job.threads)));
+  await sleep(SEALED_MS);
   const cpuMs = (await backend.cpuMs!()) - before;
   await Promise.all(workers.map((worker) => worker.close()));
+  const storedBytes = await backend.drain();
   return {
+    saver: job.saver,
     threads: job.threads,
     turns: times.length,
     turnsPerSecond: (1000 * times.length) / wallMs,
     turn: summarise(times),
     redisCpuMs: cpuMs / times.length,
-    storedBytes: (await backend.drain())! / job.threads,
+    storedBytes: storedBytes && storedBytes / job.threads,
   };
 }
 
@@ -83,18 +94,18 @@ const section: Section<Service[]> = {
   title: "A service's mix",
   method: `Threads of one to three turns run on \`createAgent\`, with a tool call in each turn. ${AT_ONCE} turns are in progress at a time, and each turn of a thread goes to the next of ${WORKERS} worker processes. The workers share the machine's cores with Redis, so a turn's time includes waiting for a core.`,
   async measure(bench) {
-    const service = await bench.run(measureService, "ours", { threads: bench.size(2000) });
-    return service ? [service] : [];
+    const runs = await bench.inTurns(measureService, ["ours", "append"], () => ({ threads: bench.size(1500) }));
+    return runs.map(({ result }) => result);
   },
   tables: (rows) => [
     table("", rows, {
-      Threads: (row) => count(row.threads),
+      Saver: saverTitle,
       Turns: (row) => count(row.turns),
       "Turns a second": (row) => number(row.turnsPerSecond),
       Turn: (row) => ms(row.turn.median),
       p99: (row) => ms(row.turn.p99),
       "Stored for a thread": (row) => bytes(row.storedBytes),
-      "Turns a second for one Redis core": (row) => number(1000 / row.redisCpuMs),
+      "Redis CPU a turn": (row) => ms(row.redisCpuMs),
     }),
   ],
   targets: () => [],

@@ -12,6 +12,8 @@ interface Case {
   workload: WorkloadName;
   saver: SaverName;
   turns: number;
+  /** A thread this small is weighed as the mean of so many. */
+  threads?: number;
   newSaverEachTurn?: boolean;
   afterwards?: keyof typeof AFTERWARDS;
   /** Also weighs a thread of half the turns, to show how memory grows. */
@@ -36,8 +38,10 @@ const CASES: Case[] = [
   { ...WARM, workload: "plain-chat", allowed: 4, hoped: 2 },
   { ...WARM, workload: "plain-chat", saver: "ours-diff", allowed: 4 },
   { ...WARM, workload: "plain-chat", saver: "ours-delta", allowed: 4 },
+  { workload: "plain-chat", saver: "ours", turns: 500 },
   { workload: "plain-chat", saver: "ours", turns: 500, afterwards: "compact", allowed: 1.5 },
   { workload: "plain-chat", saver: "ours", turns: 500, afterwards: "prune", allowed: 0.7 },
+  { workload: "plain-chat", saver: "ours", turns: 1, threads: 200 },
   { workload: "attachment", saver: "ours", turns: 10, hoped: 1.5 },
 ];
 
@@ -48,16 +52,26 @@ interface Weight {
 
 type Row = Case & Weight & { growth?: number };
 
-async function weighThread(job: Subject & Case, backend: Backend, turns: number): Promise<Weight> {
+/** Resolves to the size of its text. */
+async function makeThread(job: Subject & Case, backend: Backend, turns: number): Promise<number> {
   const conversation = converse(job, job.workload);
   const { threadId } = conversation;
   while (conversation.turns < turns) {
-    await conversation.talk(await conversation.graphOn(backend.newSaver!()), job.newSaverEachTurn ? 1 : turns);
+    const saver = backend.newSaver!();
+    await conversation.talk(await conversation.graphOn(saver), job.newSaverEachTurn ? 1 : turns);
+    await saver.end();
   }
   if (job.afterwards === "prune") await backend.newSaver!().prune(threadId, { keepLast: 1 });
   if (job.afterwards) await backend.newSaver!().compact(threadId);
   await conversation.read(await conversation.graphOn(backend.newSaver!()));
-  return { textBytes: conversation.prose.written, storedBytes: (await backend.drain())! };
+  return conversation.prose.written;
+}
+
+async function weighThread(job: Subject & Case, backend: Backend, turns: number): Promise<Weight> {
+  const { threads = 1 } = job;
+  let textBytes = 0;
+  for (let made = 0; made < threads; made++) textBytes = await makeThread(job, backend, turns);
+  return { textBytes, storedBytes: (await backend.drain())! / threads };
 }
 
 export async function measureStorage(job: Subject & Case): Promise<Weight & { growth?: number }> {
@@ -94,7 +108,7 @@ const section: Section<Row[]> = {
   /** Nothing here is timed, so the jobs run side by side. */
   async measure(bench) {
     const rows: Row[][] = [];
-    const waiting = CASES.map((one) => ({ ...one, turns: bench.size(one.turns) })).entries();
+    const waiting = CASES.map((one) => ({ ...one, turns: Math.min(one.turns, bench.size(one.turns)) })).entries();
     const work = async () => {
       for (const [index, one] of waiting) {
         const weight = await bench.run(measureStorage, one.saver, one);

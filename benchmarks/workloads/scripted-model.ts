@@ -6,6 +6,8 @@ import type { ChatResult } from "@langchain/core/outputs";
 export interface Script {
   toolCall(): { name: string; args: Record<string, unknown> };
   answer(): string;
+  /** Stands for the time that a real model takes. */
+  wait?(): Promise<unknown>;
 }
 
 /** A chat model without an API key: it meets each question with one tool call, and the tool's result with an answer. */
@@ -31,6 +33,7 @@ export class ScriptedModel extends BaseChatModel {
   }
 
   async _generate(messages: BaseMessage[]): Promise<ChatResult> {
+    if (this.#script.wait) await this.#script.wait();
     const message =
       messages.at(-1)?.type === "tool"
         ? new AIMessage(this.#script.answer())

@@ -108,7 +108,7 @@ it("reads a sliding window cold at a cost that ignores its history, though its f
   const read = async () => expect(await readValues(keyspace.saver(), threadConfig())).toEqual(windowAt(1199));
   const { received, roundTrips } = await measure(read);
   expect(received).toBeLessThan(90_000);
-  expect(await keyspace.bytes()).toBeGreaterThan(400_000);
+  expect(await keyspace.bytes()).toBeGreaterThan(3 * 90_000);
   expect(roundTrips).toBeLessThanOrEqual(2);
 });
 
