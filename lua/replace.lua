@@ -2,6 +2,7 @@
 --
 -- KEYS: see lib/thread; then the stage, the migration status, and any keys that go with the old log
 -- Reply: {"ok"}; {"stale"}, {"erased"} or {"unlocked"};
+--   {"running"} when a run is under way, and the caller has not carried its mark over (see src/log/mark.ts);
 --   {"behind"} when only events have been added. Appends are then held for a moment, so that the caller can catch up.
 
 -- @include lib/objects
@@ -34,6 +35,8 @@ elseif edition == parse_version(next_version) then
   return { "ok" }
 elseif not passes_lock(terms.lockToken) then
   return { "unlocked" }
+elseif not terms.fields.mark and redis.call("HGET", META, "mark") then
+  return { "running" }
 elseif not has_expected_fields() or (terms.isStaged and redis.call("HGET", STAGE, "token") ~= terms.token) then
   return { "stale" }
 elseif stamp_of(version) ~= terms.stamp then

@@ -18,6 +18,8 @@ export type ErrorCode =
   | "THREAD_CONFLICT"
   | "THREAD_ERASED"
   | "WRONG_OWNER"
+  | "RUN_NOT_FOUND"
+  | "EVENTS_GONE"
   | "THREAD_OFFLOADED"
   | "OBJECT_MISSING"
   | "OBJECT_DAMAGED"

@@ -7,18 +7,18 @@ import { isError } from "../errors.js";
 import type { Stored } from "./evaluate.js";
 
 /** A delta as stored, with the patch that a reader will find in it. */
-export interface Encoded {
+export interface Encoded<Source = Stored> {
   readonly piece: Piece;
   readonly patch: Patch;
-  readonly sources: readonly Stored[];
+  readonly sources: readonly Source[];
 }
 
-export function plainDelta({ patch, sources }: Delta<Stored>): Encoded {
+export function plainDelta<Source>({ patch, sources }: Delta<Source>): Encoded<Source> {
   return { piece: plainPiece(patch), patch, sources };
 }
 
 /** The value that a reader will work out. */
-export function valueOf({ patch, sources }: Encoded): Node {
+export function valueOf({ patch, sources }: Encoded<Pick<Stored, "value">>): Node {
   return applyPatch(
     patch,
     sources.map((source) => source.value),
@@ -26,14 +26,14 @@ export function valueOf({ patch, sources }: Encoded): Node {
 }
 
 /** Encodes a delta of `node`. What goes through a custom serde is loaded back at once, to see what readers will get. */
-export async function encodeDelta(
+export async function encodeDelta<Source extends Pick<Stored, "value">>(
   codec: Codec,
   node: Node,
-  delta: Delta<Stored>,
+  delta: Delta<Source>,
   sealed = codec.sealed,
-): Promise<Encoded> {
+): Promise<Encoded<Source>> {
   if (!sealed) return plainDelta(delta);
-  const attempt = async ({ patch: written, sources }: Delta<Stored>): Promise<Encoded> => {
+  const attempt = async ({ patch: written, sources }: Delta<Source>): Promise<Encoded<Source>> => {
     const piece = await codec.seal(written);
     const encoded = { piece, patch: await codec.open(piece), sources };
     valueOf(encoded);

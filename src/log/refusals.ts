@@ -74,5 +74,9 @@ export function outcomeOf(reply: Reply): string {
   const status = statusOf(reply);
   if (status === "stale") throw new ThreadChanged();
   if (status === "erased") throw threadErased();
+  if (status === "running") {
+    const next = "Nothing was changed. Wait for the run to end, or cancel it.";
+    throw new RedisDeltaError("THREAD_BUSY", `A run of the thread is under way. ${next}`);
+  }
   return status;
 }

@@ -63,6 +63,8 @@ function takeUpdate(cache: ThreadCache, [, fields, directory, events, pages]: Up
     view.add(event);
   }
   if (view.version !== before) view.values.fallBehind();
+  // A thread whose first run has not written yet has a version, and neither events nor blocks.
+  if (target.events === 0) view.stamp = stamp;
   const isComplete = view.stamp === stamp;
   if (!isComplete && (events.length === 0 || view.version.events >= target.events)) throw new Diverged();
   cache.view = view;

@@ -64,6 +64,11 @@ export class Connection {
     return `${this.#driver.db} ${this.#driver.keyPrefix}`;
   }
 
+  /** What the client puts before every key, and so before a channel that a script names after one. */
+  get keyPrefix(): string {
+    return this.#driver.keyPrefix;
+  }
+
   async learnScope(operation: Operation): Promise<string> {
     const driver = this.#driver;
     if (driver.learnDatabase) await this.attempt(operation, () => driver.learnDatabase!());

@@ -299,11 +299,16 @@ export class RedisDeltaSaver extends BaseCheckpointSaver {
 
   /** @internal Maintenance sees this process's earlier writes, trusts no cache, and does not count as using the thread. */
   maintain<Result>(name: string, threadId: unknown, work: (thread: Thread) => Promise<Result>): Promise<Result> {
-    const id = this.ids.thread(threadId);
-    const operation = this.keyspace.operation(name, id, { paged: true });
-    return operation.run(async () => {
-      await this.writes.drained(id);
-      return work(this.keyspace.coldThread(id, operation));
+    const thread = this.coldThread(name, threadId);
+    return thread.operation.run(async () => {
+      await this.writes.drained(thread.id);
+      return work(thread);
     });
+  }
+
+  /** @internal A thread with no cache, for an operation that the caller runs. */
+  coldThread(name: string, threadId: unknown): Thread {
+    const id = this.ids.thread(threadId);
+    return this.keyspace.coldThread(id, this.keyspace.operation(name, id, { paged: true }));
   }
 }

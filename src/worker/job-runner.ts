@@ -1,10 +1,7 @@
 import { setMaxListeners } from "node:events";
-import { setTimeout as sleep } from "node:timers/promises";
-import { type Job, type Queue, UnrecoverableError, WaitingError, Worker } from "bullmq";
+import { type Job, type Queue, UnrecoverableError, WaitingError } from "bullmq";
 import { type ErrorCode, isError, messageOf } from "../errors.js";
 import type { Client } from "../redis/ioredis/client.js";
-import { isReply } from "../redis/redis-errors.js";
-import { inTime } from "../redis/within.js";
 import { pauseAfter } from "../retry.js";
 import type { RedisDeltaSaver } from "../saver/redis-delta-saver.js";
 import { addSweepJob, type JobName, QUEUE_NAME, queueOptions, type ThreadJob } from "./jobs.js";
@@ -13,6 +10,7 @@ import type { WorkerSettings } from "./options.js";
 import { queueError } from "./queue-client.js";
 import type { Attempt, Reporter } from "./reporter.js";
 import type { Settled } from "./settled.js";
+import { SteadyWorker } from "./steady-worker.js";
 import { sweep } from "./sweep.js";
 
 export interface Tools {
@@ -29,9 +27,6 @@ const MAY_PASS: ErrorCode[] = ["THREAD_BUSY", "OBJECT_STORE_FAILED", "TIMEOUT", 
 const BACKOFF = { firstMs: 1000, maxMs: 60_000 };
 /** How many completed jobs the queue remembers, and how many failed ones. */
 const HISTORY = { count: 100 };
-const PAUSE_AFTER_ERROR_MS = 1000;
-const HANG_UP_MS = 1000;
-const DRAIN_POLL_MS = 10;
 
 function attemptAt(job: AnyJob, started: number): Attempt {
   const durationMs = Math.round(performance.now() - started);
@@ -49,8 +44,7 @@ function unlessAborted<Result>(signal: AbortSignal, work: Promise<Result>): Prom
 /** Takes jobs from the queue and runs them. */
 export class JobRunner {
   private readonly handBack = new AbortController();
-  private readonly worker: Worker<ThreadJob, void, JobName>;
-  private isStopping = false;
+  private readonly jobs: SteadyWorker<ThreadJob, JobName>;
 
   constructor(
     private readonly client: Client,
@@ -58,69 +52,42 @@ export class JobRunner {
     private readonly tools: Tools,
   ) {
     const { concurrency, attempts, leaseMs } = tools.settings;
-    this.worker = new Worker<ThreadJob, void, JobName>(QUEUE_NAME, (job, token) => this.attempt(job, token), {
+    this.jobs = new SteadyWorker<ThreadJob, JobName>(QUEUE_NAME, (job, token) => this.attempt(job, token), {
       ...queueOptions(client, prefix),
-      autorun: false,
       concurrency,
       lockDuration: leaseMs,
       stalledInterval: leaseMs,
       // A worker's death counts as an attempt, so a thread that kills workers is given up in the end.
       maxStalledCount: attempts - 1,
-      runRetryDelay: PAUSE_AFTER_ERROR_MS,
       removeOnComplete: HISTORY,
       removeOnFail: HISTORY,
       settings: { backoffStrategy: (attempts) => pauseAfter(attempts, BACKOFF) },
     });
     // Each running job listens.
     setMaxListeners(0, this.handBack.signal);
-    this.worker.on("error", (error) => {
-      tools.reporter.queueTrouble(queueError(error));
-      if (isReply(error) && !this.worker.isPaused()) void this.rest();
-    });
-    this.worker.on("stalled", (jobId) => tools.reporter.log.warn({ jobId }, "job taken back from a lost worker"));
-    this.worker.on("failed", (job, error) => {
+    this.jobs.worker.on("error", (error) => tools.reporter.queueTrouble(queueError(error)));
+    this.jobs.worker.on("stalled", (jobId) => tools.reporter.log.warn({ jobId }, "job taken back from a lost worker"));
+    this.jobs.worker.on("failed", (job, error) => {
       // BullMQ fails a job that has stalled too often without running it.
       if (job?.deferredFailure) tools.reporter.jobFailed(attemptAt(job, performance.now()), error, false);
     });
   }
 
   waitUntilReady(): Promise<void> {
-    return this.worker.waitUntilReady();
+    return this.jobs.worker.waitUntilReady();
   }
 
   run(): Promise<void> {
-    return this.worker.run();
+    return this.jobs.worker.run();
   }
 
   /** Hands running jobs back to the queue. If it does not answer within `timeoutMs`, they are left to their lease. */
   async stop(): Promise<void> {
-    const { worker, tools } = this;
-    this.isStopping = true;
-    await worker.pause(true);
-    // A fetch that is still blocked would take the very job that is handed back.
-    await inTime(HANG_UP_MS, this.hangUp()).catch(() => {});
+    const { settings, reporter } = this.tools;
+    await this.jobs.stopFetching();
     this.handBack.abort();
-    const giveUp = AbortSignal.timeout(tools.settings.timeoutMs);
-    while (worker.isRunning() && this.client.status === "ready" && !giveUp.aborted) await sleep(DRAIN_POLL_MS);
-    if (worker.isRunning()) tools.reporter.log.warn({}, "stopped without reaching the queue");
-    // BullMQ's graceful close waits for Redis without end, and cannot be forced once it has begun.
-    await worker.close(true);
-  }
-
-  /** Ends the wait for a job. BullMQ answers that by connecting again, which would keep the process alive. */
-  private async hangUp(): Promise<void> {
-    const backend = this.worker.getBackend();
-    const client = await backend.blockingClient;
-    client?.on("connecting", () => client.disconnect());
-    await backend.disconnectBlocking(true);
-  }
-
-  /** BullMQ asks again at once when Redis refuses a fetch, as it does at maxmemory, and that would spin. */
-  private async rest(): Promise<void> {
-    const { signal } = this.handBack;
-    await this.worker.pause(true);
-    await sleep(PAUSE_AFTER_ERROR_MS, undefined, { signal }).catch(() => {});
-    if (!this.isStopping) await this.worker.resume();
+    const isSettled = await this.jobs.close(this.client, settings.timeoutMs);
+    if (!isSettled) reporter.log.warn({}, "stopped without reaching the queue");
   }
 
   private async attempt(job: AnyJob, token: string | undefined): Promise<void> {

@@ -17,7 +17,7 @@ const count = z.number().int().positive();
 
 const isIoredis = (value: unknown): boolean => withMethods("callBuffer", "duplicate").safeParse(value).success;
 
-const server = {
+export const server = {
   /** `redis://[user:password@]host[:port][,host:port...][/db]`, or `rediss://` for TLS. */
   url: z.string().optional(),
   /** How to reach the servers that `url` names. */
@@ -35,7 +35,7 @@ const server = {
 /** A Redis, as a URL or a borrowed client. */
 export type Server = z.output<z.ZodObject<typeof server>>;
 
-const namesOneServer = z.refine<Server>(
+export const namesOneServer = z.refine<Server>(
   ({ url, connection, client }) => (client ? url === undefined && connection === undefined : url !== undefined),
   "give either url, with connection if it needs one, or client",
 );

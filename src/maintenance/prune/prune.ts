@@ -5,6 +5,7 @@ import { type RecordSet, recordSetsOf } from "../../format/record-set.js";
 import type { StoredRecord } from "../../format/records.js";
 import { versionText } from "../../format/version.js";
 import { LogBuilder } from "../../log/builder.js";
+import { markOf, readMark, recordsSince } from "../../log/mark.js";
 import { Reader } from "../../log/reader.js";
 import { ThreadChanged } from "../../log/refusals.js";
 import { replace, replacing } from "../../log/replace.js";
@@ -71,27 +72,28 @@ function recordsToKeep(
   return [...historyRecords(all, kept), ...records.filter((record) => staying.has(record))];
 }
 
-/** The checkpoints among `removed` that some new records write to or go on from. */
-function usesOf(records: readonly StoredRecord[], removed: ReadonlySet<string>): string[] {
-  const parentOf = (record: StoredRecord): string[] =>
-    record.kind === "checkpoint" && record.parentId !== undefined
-      ? [addressName({ ...record, id: record.parentId })]
-      : [];
-  return records.flatMap((record) => [addressName(record), ...parentOf(record)]).filter((name) => removed.has(name));
+/** The checkpoints that a record writes to or goes on from. */
+function namesUsedBy(record: StoredRecord): string[] {
+  const parentId = record.kind === "checkpoint" ? record.parentId : undefined;
+  return [addressName(record), ...(parentId === undefined ? [] : [addressName({ ...record, id: parentId })])];
 }
 
 async function pruneOnce(thread: Thread, request: PruneRequest, lessons: Lessons): Promise<PruneResult> {
   const { dryRun, signal } = request;
   signal?.throwIfAborted();
+  const mark = await readMark(thread);
   let reader = new Reader(thread, await sync(thread));
   const terms = replacing(thread);
   const bytesBefore = reader.view.storedBytes;
-  const records = await allRecords(reader);
+  // A run may yet be rolled back, so the thread is pruned as it was when the run began, and the run's records follow.
+  const ofRun = mark === "" ? [] : await recordsSince(reader, mark);
+  const records = (await allRecords(reader)).slice(0, -ofRun.length || undefined);
+  for (const name of ofRun.flatMap(namesUsedBy)) lessons.inUse.add(name);
   const all = recordSetsOf(records);
   const kept = select(records, all, request, lessons.inUse);
   const removed = all.filter((recordSet) => recordSet.checkpoint && !kept.has(recordSet));
   const result: PruneResult = {
-    kept: [...kept].filter((recordSet) => recordSet.checkpoint).length,
+    kept: [...kept, ...recordSetsOf(ofRun)].filter((recordSet) => recordSet.checkpoint).length,
     removed: removed.length,
     removedCheckpoints: removed.toSorted(newestFirst).map(({ namespace, id }) => ({ namespace, id })),
     bytesBefore,
@@ -124,14 +126,16 @@ async function pruneOnce(thread: Thread, request: PruneRequest, lessons: Lessons
   const catchUp = async (): Promise<{ image: Image; stamp: string }> => {
     const since = await appendedSince(reader);
     reader = since.reader;
-    const uses = usesOf(since.records, removedNames);
+    const uses = since.records.flatMap(namesUsedBy).filter((name) => removedNames.has(name));
     for (const name of uses) lessons.inUse.add(name);
     if (uses.length > 0) throw new ThreadChanged();
     return { image: await imageWith(since.records), stamp: versionText(reader.version) };
   };
-  const image = await imageWith(recordsToKeep(records, all, kept));
-  if (!dryRun)
-    await replace(thread, image, { ...terms, freesMemory: !thread.cache.shelved?.isOffloaded, signal, catchUp });
+  const before = await imageWith(recordsToKeep(records, all, kept));
+  const image = ofRun.length > 0 ? await imageWith(ofRun) : before;
+  const marks = { expect: { mark }, fields: { ...terms.fields, mark: mark && markOf(before.directory.version) } };
+  const freesMemory = !thread.cache.shelved?.isOffloaded;
+  if (!dryRun) await replace(thread, image, { ...terms, ...marks, freesMemory, signal, catchUp });
   return { ...result, bytesAfter: blockBytes(image.directory) };
 }
 
