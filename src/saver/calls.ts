@@ -69,7 +69,7 @@ export class Calls {
         const load = async (reader: Reader): Promise<CheckpointTuple | undefined> => {
           if (owner !== undefined) await this.claims.checkRead(thread, owner, namespace);
           const recordSet = await recordSetAt(reader, namespace, id);
-          const passing = recordSet?.checkpoint && clockPassing(recordSet.id);
+          const passing = recordSet?.checkpoint && clockPassing(namespace === "" ? reader.head! : recordSet.id);
           if (passing) await passing;
           const tuple = await toTuple(reader, threadId, recordSet, { headStart });
           if (!tuple && id !== undefined) this.missed.note(thread, { namespace, id });
