@@ -1,7 +1,7 @@
 -- Sets a thread's own TTL, and starts it anew. An offloaded thread stays so. Works on a full server.
 --
 -- KEYS: see lib/thread; then its runs' events
--- Reply: {"ok"}, or {"stale"} when there is no such thread in this format
+-- Reply: {"ok", its owner or ""}, or {"stale"} when there is no such thread in this format
 
 -- @include lib/thread
 
@@ -9,7 +9,7 @@ local ttl = ARGV[1] -- In ms; 0 for none; "" to follow the default again.
 local default_ttl = ARGV[2]
 
 ignore_maxmemory()
-local format, erased = unpack(redis.call("HMGET", META, "format", "erased"))
+local format, erased, owner = unpack(redis.call("HMGET", META, "format", "erased", "owner"))
 if format ~= FORMAT or erased then
   return { "stale" }
 end
@@ -24,4 +24,4 @@ local events_left = redis.call("PTTL", KEYS[6])
 if ms > 0 and (events_left == -1 or events_left > ms) then
   redis.call("PEXPIRE", KEYS[6], decimal(ms))
 end
-return { "ok" }
+return { "ok", owner or "" }

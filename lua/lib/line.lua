@@ -13,7 +13,7 @@ end
 
 local function first_in_line()
   while true do
-    local first = redis.call("ZRANGE", LINE, 0, 0)[1]
+    local first = redis.call("ZREVRANGE", LINE, -1, -1)[1]
     if not first or now() < (tonumber(redis.call("HGET", DUE, first)) or 0) then
       return first
     end

@@ -24,9 +24,10 @@ if holder == token or (is_free and (first or token) == token) then
   return { "ok", meta[1] or (redis.call("EXISTS", META) == 1 and "other" or ""), meta[2] or "" }
 end
 
-local last_ticket = redis.call("ZRANGE", LINE, -1, -1, "WITHSCORES")[2] or 0
+local last_ticket = redis.call("ZREVRANGE", LINE, 0, 0, "WITHSCORES")[2] or 0
 redis.call("ZADD", LINE, "NX", last_ticket + 1, token)
-local pause_ms = least_pause_ms + PAUSE_MS_PER_PLACE * (redis.call("ZRANK", LINE, token) + 1)
+local place = redis.call("ZCOUNT", LINE, "-inf", redis.call("ZSCORE", LINE, token))
+local pause_ms = least_pause_ms + PAUSE_MS_PER_PLACE * place
 redis.call("HSET", DUE, token, decimal(now() + pause_ms + PATIENCE_MS))
 local kept_ms = decimal(math.max(pause_ms + PATIENCE_MS, redis.call("PTTL", LINE)))
 redis.call("PEXPIRE", LINE, kept_ms)

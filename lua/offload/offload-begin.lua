@@ -5,13 +5,14 @@
 -- Reply: {"ok"}; {"stale"}; or {"in use"} for a thread that has an unfinished run, or is not idle
 
 -- @include lib/objects
+-- @include lib/lease
 
 local expected_version, object, note = ARGV[1], ARGV[2], ARGV[3]
 local idle_ms = tonumber(ARGV[4]) -- For how long the thread must have been left alone, if that matters.
 
 local version, updated, returned, busy = unpack(redis.call("HMGET", META, "version", "updated", "returned", "busy"))
 local last_use = math.max(tonumber(updated) or 0, tonumber(returned) or 0)
-if busy or (idle_ms and (now() - last_use < idle_ms or redis.call("EXISTS", LOCK) == 1)) then
+if busy or (idle_ms and (now() - last_use < idle_ms or is_leased(LOCK))) then
   return { "in use" }
 elseif version ~= expected_version then
   return { "stale" }

@@ -4,7 +4,7 @@
 -- ARGV[1]: how many entries
 -- ARGV[2], ARGV[3]: the score and id after which the page starts, which need not be an entry's; or "" and ""
 --
--- Reply: the time in ms, and the ids and scores
+-- Reply: the time in ms, the ids and scores, and 1 if the index can be corrected: the server takes the caller's writes
 
 -- @include lib/owner-index
 
@@ -33,4 +33,5 @@ if ARGV[2] ~= "" then
     end
   end
 end
-return { clock(), redis.call("ZREVRANGE", OWNED, first, first + ARGV[1] - 1, "WITHSCORES") }
+local entries = redis.call("ZREVRANGE", OWNED, first, first + ARGV[1] - 1, "WITHSCORES")
+return { clock(), entries, type(redis.pcall("ZREM", OWNED, "")) == "number" and 1 or 0 }

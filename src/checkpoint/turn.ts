@@ -28,6 +28,10 @@ export interface Start {
   readonly head: string | undefined;
   /** Whether the caller named the checkpoint, and so means to fork. */
   readonly isNamed: boolean;
+  /** The owner that it named. A subgraph's own context may lack that. */
+  readonly owner?: string | undefined;
+  /** For a run on a thread that had no owner yet, its owner's erasure token at that time. */
+  readonly erasureToken?: string | undefined;
 }
 
 const taskOf = ({ id, taskId }: WritesRecord | WritesChange): string => `${id} ${taskId}`;

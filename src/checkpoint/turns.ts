@@ -55,6 +55,11 @@ function writerOf(config: RunnableConfig): object | undefined {
   return "writer" in config && typeof config.writer === "function" ? config.writer : undefined;
 }
 
+/** Whether a call comes from a run, and not from `getState`, an update or the application itself. */
+export function isInRun(config: RunnableConfig): boolean {
+  return writerOf(config) !== undefined;
+}
+
 /** Finds the turn that a call belongs to. A direct call belongs to none. */
 export class Turns {
   private readonly byMetadata = new WeakMap<object, Turn>();

@@ -1,5 +1,4 @@
 import { createHash } from "node:crypto";
-import { LRUCache } from "lru-cache";
 
 /** Braces would break the hash tag, and lone surrogates would not survive UTF-8. */
 const UNSAFE = /[%{}\p{Cc}\p{Cs}]/gu;
@@ -58,48 +57,37 @@ export function threadIdOf(prefix: string, key: string): string | undefined {
   return match && key.startsWith(prefix) ? unescape(match[1]) : undefined;
 }
 
+/** Stored data packs any text of this shape, while UUID libraries refuse unknown versions and accept capitals. */
 const UUID = /^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$/;
 /** No escaped text starts with it. */
 const PACKED_UUID = "%u";
 
-/** For the forms of an owner. A turn needs them several times, and each takes slow native calls. */
-function remembered(convert: (text: string) => string): (text: string) => string {
-  const known = new LRUCache<string, string>({
-    maxSize: 128 * 1024,
-    sizeCalculation: (result, text) => 64 + result.length + text.length,
-    memoMethod: (text) => convert(text),
-  });
-  return (text) => known.memo(text);
+const bytesOfUuid = (uuid: string): Buffer => Buffer.from(uuid.replaceAll("-", ""), "hex");
+const uuidOf = (bytes: Buffer): string => bytes.toString("hex").replace(/^(.{8})(.{4})(.{4})(.{4})/, "$1-$2-$3-$4-");
+
+/** An owner as `meta` holds it. Every thread repeats it, so a UUID is packed. */
+export function packOwner(owner: string): string {
+  return UUID.test(owner) ? PACKED_UUID + bytesOfUuid(owner).toString("base64url") : escape(owner);
 }
 
-/** An owner as a thread's state holds it. Every thread repeats it, so a UUID is packed. */
-export const packOwner = remembered((owner) => {
-  if (!UUID.test(owner)) return escape(owner);
-  return PACKED_UUID + Buffer.from(owner.replaceAll("-", ""), "hex").toString("base64url");
-});
-
-export const unpackOwner = remembered((stored) => {
+export function unpackOwner(stored: string): string {
   if (!stored.startsWith(PACKED_UUID)) return unescape(stored);
   return uuidOf(Buffer.from(stored.slice(PACKED_UUID.length), "base64url"));
-});
+}
 
 /** A thread's id in an owner's index. A UUID is a zero byte and its 16 bytes, and an escaped id has no zero byte. */
 export function memberOf(threadId: string): Buffer {
-  return UUID.test(threadId) ? Buffer.from(`00${threadId.replaceAll("-", "")}`, "hex") : Buffer.from(escape(threadId));
+  return UUID.test(threadId) ? Buffer.concat([Buffer.of(0), bytesOfUuid(threadId)]) : Buffer.from(escape(threadId));
 }
 
 export function idOfMember(member: Buffer): string {
   return member[0] === 0 ? uuidOf(member.subarray(1)) : unescape(String(member));
 }
 
-function uuidOf(bytes: Buffer): string {
-  return bytes.toString("hex").replace(/^(.{8})(.{4})(.{4})(.{4})/, "$1-$2-$3-$4-");
-}
-
 /** What stands for an owner in keys: 90 bits of a hash, so that no key's name says who an erased owner was. */
-export const ownerTag = remembered((owner) =>
-  createHash("sha256").update(escape(owner)).digest("base64url").slice(0, 15),
-);
+export function ownerTag(owner: string): string {
+  return createHash("sha256").update(escape(owner)).digest("base64url").slice(0, 15);
+}
 
 /** What the names of all owners' keys start with. */
 export function ownerStem(prefix: string): string {

@@ -37,6 +37,7 @@ export async function withLock<Result>(
 ): Promise<Result> {
   const { operation } = thread;
   const outer = held.getStore();
+  if (outer) await thread.keyspace.connection.learnScope(operation);
   const current = outer?.get(lockName(thread))?.lost;
   if (current) return work(current);
   const lease = new Lease(thread, terms);

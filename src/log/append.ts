@@ -178,7 +178,7 @@ export async function append(thread: Thread, changes: readonly Change[], terms: 
       const isDoubtful = !isChecked && !isConfirmed && !(error instanceof NotIndexed);
       isStale = error instanceof ThreadChanged || isDoubtful;
       if (isStale) continue;
-      if (isError(error, "THREAD_CONFLICT", "THREAD_NOT_FOUND")) terms.guard?.refuse?.(error);
+      if (isError(error, "THREAD_CONFLICT", "THREAD_NOT_FOUND", "THREAD_ERASED")) terms.guard?.refuse?.(error);
       throw error;
     }
   }

@@ -105,15 +105,15 @@ export function convert(thread: Thread): Promise<boolean> {
   });
 }
 
-/** `ms` is the thread's own TTL, 0 for none, or `undefined` to follow the default. Says whether it exists. */
-export async function setTtl(thread: Thread, ms: number | undefined): Promise<boolean> {
+/** `ms` is the thread's own TTL, 0 for none, or `undefined` to follow the default. Nothing if it is absent. */
+export async function setTtl(thread: Thread, ms: number | undefined): Promise<Pick<Facts, "owner"> | undefined> {
   if ((ms ?? thread.keyspace.settings.ttlMs) > 0) await thread.keyspace.coldTier?.expectExpiry(thread);
   do {
     const reply = await thread.send("set-ttl", [ms ?? "", thread.keyspace.settings.ttlMs], {
       moreKeys: [thread.keys.events],
       replicate: true,
     });
-    if (statusOf(reply) === "ok") return true;
+    if (statusOf(reply) === "ok") return { owner: String(reply[1]) || undefined };
   } while (await convert(thread));
-  return false;
+  return undefined;
 }

@@ -13,6 +13,7 @@ export interface Write {
   readonly lockToken: string;
   /** The owner that it is made for, if it names one. */
   readonly owner?: string | undefined;
+  readonly erasureToken?: string | undefined;
   readonly guard?: Guard | undefined;
   /** Settles once a serde has finished capturing the change's values. */
   readonly captured: Promise<unknown> | undefined;
@@ -107,7 +108,7 @@ export class WriteQueue {
   /** Resolves to `result` once Redis has the change. */
   write<Result = void>(
     thread: Thread,
-    { change, operation, lockToken, owner, guard, captured }: Write,
+    { change, operation, lockToken, owner, erasureToken, guard, captured }: Write,
     result?: Result,
   ): Promise<Result> {
     // It may fail long before its turn comes, and is reported then.
@@ -120,7 +121,19 @@ export class WriteQueue {
       resolve = () => done(result as Result);
       reject = fail;
     });
-    lane.waiting.push({ change, operation, lockToken, owner, guard, captured, alone: false, written, resolve, reject });
+    lane.waiting.push({
+      change,
+      operation,
+      lockToken,
+      owner,
+      erasureToken,
+      guard,
+      captured,
+      alone: false,
+      written,
+      resolve,
+      reject,
+    });
     if (!running) {
       this.lanes.set(thread.id, lane);
       void this.drain(thread.id, lane);

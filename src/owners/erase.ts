@@ -3,11 +3,9 @@ import type { Keyspace } from "../log/keyspace.js";
 import { deleteThread } from "../log/lifecycle.js";
 import { indexOf, restoreEntries } from "./confirm.js";
 import { ownerOf } from "./label.js";
-import { type IndexUpdate, isAwaited } from "./owner-index.js";
+import { type IndexEntry, type IndexUpdate, isAwaited } from "./owner-index.js";
 import type { Operation } from "../redis/operation.js";
 import type { Facts, Thread } from "../log/thread.js";
-
-const THREADS_AT_ONCE = 128;
 
 export interface OwnerErasure {
   readonly owner: string;
@@ -25,27 +23,34 @@ export async function eraseOwner(keyspace: Keyspace, operation: Operation, erasu
   const { owner, markMs, onErased } = erasure;
   const index = indexOf({ keyspace, operation }, owner);
   const passedOver = new Set<string>();
+  /** The threads that the last pass dealt with. The entry of one stays if a write has moved it meanwhile. */
+  let erased: Set<string> | undefined;
+  let started: number | undefined;
   let failure: unknown;
   // From here on a run that has begun can add no entry, so its thread is either found below or never written.
   await index.changeErasureToken(markMs);
-  // An entry that moves up is missed by the pass under way, so the last pass is one that finds nothing.
-  for (let found = true; found;) {
-    found = false;
-    for await (const { now, entries } of index.pages(THREADS_AT_ONCE)) {
+  // The first pass takes all it finds. The others leave the threads that have been started since, so that they end.
+  do {
+    const earlier = erased;
+    const erasedNow = (erased = new Set<string>());
+    for await (const { now, entries } of index.scan()) {
+      started ??= now;
+      const isDue = ({ threadId, score }: IndexEntry): boolean =>
+        !passedOver.has(threadId) && (!earlier || score < started! || earlier.has(threadId));
       const removals: IndexUpdate[] = [];
       const foreign: string[] = [];
-      const due = entries.filter(({ threadId }) => !passedOver.has(threadId));
-      await operation.together(due, async (entry) => {
+      await operation.together(entries.filter(isDue), async (entry) => {
         const { threadId, score } = entry;
         const awaited = isAwaited(entry, now);
         try {
           const applies = (facts: Facts): boolean => (ownerOf(facts) ?? (awaited ? owner : undefined)) === owner;
           const { outcome } = await deleteThread(keyspace.coldThread(threadId, operation), { markMs, applies });
           if (outcome !== "kept") await onErased(threadId, outcome === "deleted");
-          else if (!awaited) foreign.push(threadId);
           // The thread of another owner may be about to be handed over, and then needs its entry.
-          if (outcome === "kept" && awaited) passedOver.add(threadId);
-          else removals.push({ threadId, seen: score });
+          if (outcome === "kept" && awaited) return void passedOver.add(threadId);
+          if (outcome === "kept") foreign.push(threadId);
+          if (!earlier?.has(threadId)) erasedNow.add(threadId);
+          removals.push({ threadId, seen: score });
         } catch (error) {
           if (isError(error, "TIMEOUT", "CONNECTION_FAILED", "SAVER_CLOSED")) throw error;
           passedOver.add(threadId);
@@ -54,9 +59,8 @@ export async function eraseOwner(keyspace: Keyspace, operation: Operation, erasu
       });
       await index.update(removals);
       await restoreEntries(index, foreign);
-      found ||= due.length > 0;
     }
-  }
+  } while (erased.size > 0);
   if (failure !== undefined) throw failure;
 }
 

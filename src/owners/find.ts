@@ -14,8 +14,8 @@ const MAX_ENTRIES = 512;
 
 /**
  * The owner's `limit` threads that follow `cursor`, and whether there are more. It orders them by what the threads say,
- * and corrects the index to match, so that the next page goes on from the same order. `onRemoved` is told of the
- * threads whose entries it took for spare.
+ * and corrects the index to match, so that the next page goes on from the same order. Where Redis takes no write, it
+ * keeps to the order of the index. `onRemoved` is told of the threads whose entries it took for spare.
  */
 export async function findPage(
   index: OwnerIndex,
@@ -31,12 +31,14 @@ export async function findPage(
     const moving = owned.filter(({ entry, thread }) => {
       const truePlace = { threadId: entry.threadId, score: thread.updated };
       // A thread that belongs on an earlier page was not on it, and must not be skipped.
-      const moves = followsCursor(truePlace);
+      const moves = page.isWritable && followsCursor(truePlace);
       found.set(entry.threadId, { place: moves ? truePlace : entry, thread });
       return moves;
     });
-    await index.update([...removals, ...corrections(moving)]);
-    onRemoved(removals.map(({ threadId }) => threadId));
+    if (page.isWritable) {
+      await index.update([...removals, ...corrections(moving)]);
+      onRemoved(removals.map(({ threadId }) => threadId));
+    }
     const last = page.entries.length < count ? undefined : page.entries.at(-1);
     // A thread whose place is beyond the entries read so far may have others before it.
     const settled = [...found.values()]
@@ -50,18 +52,9 @@ export async function findPage(
 /** The ids of all the owner's threads, and of those in the index that cannot be read. */
 export async function ownedIds(index: OwnerIndex): Promise<string[]> {
   const ids = new Set<string>();
-  const asked = new Set<string>();
-  // A thread that is written meanwhile moves to the top, behind the pages. So the top is read again until it is known.
-  for (let isFirst = true, grew = true; grew; isFirst = false) {
-    grew = false;
-    for await (const { now, entries } of index.pages(MAX_ENTRIES)) {
-      const unknown = entries.filter(({ threadId }) => !asked.has(threadId));
-      if (unknown.length === 0 && !isFirst) break;
-      for (const { threadId } of unknown) asked.add(threadId);
-      const { owned, unreadable } = await confirm(index, { now, entries: unknown });
-      for (const { threadId } of [...owned.map(({ entry }) => entry), ...unreadable]) ids.add(threadId);
-      grew = true;
-    }
+  for await (const page of index.scan()) {
+    const { owned, unreadable } = await confirm(index, page);
+    for (const { threadId } of [...owned.map(({ entry }) => entry), ...unreadable]) ids.add(threadId);
   }
   return [...ids];
 }

@@ -9,7 +9,7 @@ import { type Shared, Thread, ThreadCache, type ThreadState } from "../log/threa
 /** A thread's owner and info. */
 export interface Label {
   readonly owner?: string | undefined;
-  /** A JSON object, as text. */
+  /** As `storeInfo` gives it. */
   readonly info?: string | undefined;
 }
 
@@ -27,7 +27,7 @@ export type Looked =
   | { readonly status: "absent" | "erased" }
   | { readonly status: "unreadable"; readonly error: RedisDeltaError };
 
-export function ownerOf(state: ThreadState | undefined): string | undefined {
+export function ownerOf(state: Pick<ThreadState, "owner"> | undefined): string | undefined {
   return state?.owner === undefined ? undefined : unpackOwner(state.owner);
 }
 

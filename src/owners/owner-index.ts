@@ -33,6 +33,7 @@ export const ANY_TOKEN = "any";
 
 /** A pending entry is left alone for this long, because the write that it stands for may yet land. */
 const PENDING_MS = 60 * 60_000;
+const ENTRIES_AT_ONCE = 128;
 const DAY_MS = 24 * 60 * 60_000;
 
 export function isAwaited({ score }: IndexEntry, now: number): boolean {
@@ -88,20 +89,21 @@ export class OwnerIndex {
     return missing.map(idOfMember);
   }
 
-  async read(count: number, after?: IndexEntry): Promise<IndexPage> {
+  /** `count` entries in order, and whether Redis would take corrections. */
+  async read(count: number, after?: IndexEntry): Promise<IndexPage & { isWritable: boolean }> {
     const args = [count, after?.score ?? "", memberOf(after?.threadId ?? "")];
-    const [now, entries] = await this.run<[number, Buffer[]]>("read-index", args);
-    return { now, entries: entriesOf(entries) };
+    const [now, entries, isWritable] = await this.run<[number, Buffer[], number]>("read-index", args);
+    return { now, entries: entriesOf(entries), isWritable: isWritable === 1 };
   }
 
-  /** The whole index, a page at a time. An entry that moves up meanwhile may be missed. */
-  async *pages(count: number): AsyncGenerator<IndexPage> {
-    for (let after: IndexEntry | undefined; ;) {
-      const page = await this.read(count, after);
-      if (page.entries.length > 0) yield page;
-      if (page.entries.length < count) return;
-      after = page.entries.at(-1);
-    }
+  /** Every entry that is there throughout, in no order. One may come twice. */
+  async *scan(): AsyncGenerator<IndexPage> {
+    let cursor = "0";
+    do {
+      const [now, next, entries] = await this.run<[number, Buffer, Buffer[]]>("scan-index", [cursor, ENTRIES_AT_ONCE]);
+      yield { now, entries: entriesOf(entries) };
+      cursor = String(next);
+    } while (cursor !== "0");
   }
 
   /** What each erasure of the owner changes; "" if there has been none lately. */

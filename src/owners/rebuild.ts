@@ -16,7 +16,6 @@ export interface RebuildResult {
   removed: number;
 }
 
-const ENTRIES_AT_ONCE = 256;
 const INDEXES_AT_ONCE = 8;
 
 /** Gives each thread that has an owner its entry, and removes every entry that is spare. Writers may go on meanwhile. */
@@ -48,17 +47,14 @@ export async function rebuildIndexes(
   const { prefix } = keyspace.settings;
   for await (const keys of keyspace.connection.scan(operation, ownerStem(prefix))) {
     const tags = new Set(keys.flatMap((key) => ownerTagOf(prefix, key) ?? []));
-    const indexes = [...tags].map((tag) => new OwnerIndex(keyspace, operation, tag));
-    for (let first = 0; first < indexes.length; first += INDEXES_AT_ONCE) {
-      await Promise.all(
-        indexes.slice(first, first + INDEXES_AT_ONCE).map(async (index) => {
-          for await (const page of index.pages(ENTRIES_AT_ONCE)) {
-            const removed = await repair(index, page);
-            result.removed += removed;
-          }
-        }),
-      );
-    }
+    const remaining = tags.values();
+    const repairEach = async (): Promise<void> => {
+      for (const tag of remaining) {
+        const index = new OwnerIndex(keyspace, operation, tag);
+        for await (const page of index.scan()) result.removed = (await repair(index, page)) + result.removed;
+      }
+    };
+    await Promise.all(Array.from({ length: INDEXES_AT_ONCE }, repairEach));
   }
   return result;
 }

@@ -14,7 +14,7 @@ import { listTuples } from "../checkpoint/list-tuples.js";
 import { MissedCheckpoints } from "../checkpoint/missed-checkpoints.js";
 import { SubgraphFailures } from "../checkpoint/subgraph-failures.js";
 import { toTuple } from "../checkpoint/tuples.js";
-import { Turns } from "../checkpoint/turns.js";
+import { isInRun, Turns } from "../checkpoint/turns.js";
 import { locate, RedisDeltaError } from "../errors.js";
 import { lockTokenOf, readAheadOf, withLock } from "../lock/lock.js";
 import { ReadAhead } from "../lock/read-ahead.js";
@@ -66,8 +66,11 @@ export class Calls {
         const owner = this.owners.of(config);
         const isHead = namespace === "" && id === undefined;
         this.subgraphs.noteRead(config);
+        const startsRun = owner !== undefined && namespace === "" && isInRun(config);
+        const erasure = startsRun ? this.claims.askErasureToken(thread, owner) : undefined;
         const load = async (reader: Reader): Promise<CheckpointTuple | undefined> => {
-          if (owner !== undefined) await this.claims.checkRead(thread, owner, namespace);
+          if (this.claims.isForeign(thread, owner)) throw wrongOwner();
+          const erasureToken = erasure && (await erasure());
           const recordSet = await recordSetAt(reader, namespace, id);
           const passing = recordSet?.checkpoint && clockPassing(recordSet.id);
           if (passing) await passing;
@@ -75,7 +78,8 @@ export class Calls {
           if (!tuple && id !== undefined) this.missed.note(thread, { namespace, id });
           if (namespace !== "") return tuple;
           const version = reader.view.exists ? reader.version : undefined;
-          this.turns.noteRead(config, thread, { version, head: reader.head, isNamed: !isHead }, tuple);
+          const start = { version, head: reader.head, isNamed: !isHead, owner, erasureToken };
+          this.turns.noteRead(config, thread, start, tuple);
           return tuple;
         };
         const reading = read(thread, load, isHead);
@@ -214,20 +218,29 @@ export class Calls {
       const thread = this.thread(name, threadOf(config), { paged: pendingMigration !== undefined }, config);
       const { operation } = thread;
       const written = operation.run(() => {
-        const owner = this.owners.of(config);
+        const run = this.turns.of(config, thread.id);
+        const owner = this.owners.of(config) ?? run?.start.owner;
         const capture = new ChangeCapture(this.keyspace.codec, thread.cache.view?.values.catalog, this.ids, config);
         const { change, checked, result } = describe(thread, capture);
         if (change.kind === "writes" && change.values.length === 0) return Promise.resolve(result);
         const settled = capture.settled();
         const captured = (pendingMigration ?? checked) ? Promise.all([settled, pendingMigration, checked]) : settled;
         const guard =
-          this.turns.of(config, thread.id) ??
+          run ??
           (change.kind === "writes"
             ? this.turns.forWrites(config, thread.id, change)
             : this.turns.forCheckpoint(config, thread.id, change, metadata));
         return this.writes.write(
           thread,
-          { change, operation, lockToken: lockTokenOf(thread), owner, guard, captured },
+          {
+            change,
+            operation,
+            lockToken: lockTokenOf(thread),
+            owner,
+            erasureToken: run?.start.erasureToken,
+            guard,
+            captured,
+          },
           result,
         );
       });

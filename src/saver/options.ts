@@ -51,7 +51,7 @@ export const saverOptions = optionsObject({
     queue: withMethods<{ enqueue(threadId: string): Promise<unknown> }>("enqueue"),
     after: z.number().int().positive().default(200),
   }).optional(),
-  /** The field of `config.configurable` that names the user whom a run is for, such as `"user_id"`. */
+  /** The field of `config.configurable` or `config.context` that names the user whom a run is for, such as `"user_id"`. */
   ownerKey: z.string().min(1).optional(),
   /** For how many minutes writes to an erased thread are refused. It must be longer than any run. */
   erasedTTL: minutes.default(24 * 60),

@@ -1,16 +1,18 @@
 import type { RunnableConfig } from "@langchain/core/runnables";
 import { z } from "zod";
 import type { Ids } from "../checkpoint/ids.js";
-import { RedisDeltaError } from "../errors.js";
+import { SERDE_CALLS } from "../codec/codec.js";
+import { isError, locate, RedisDeltaError } from "../errors.js";
 import type { Migrator } from "../migrate/in/migrator.js";
 import { optionsObject, parseOptions, toMs } from "../options.js";
 import type { Keyspace } from "../log/keyspace.js";
 import type { Claims } from "../owners/claims.js";
 import { deleteThread } from "../log/lifecycle.js";
 import { closeMigration } from "../log/migration-status.js";
-import { indexOf } from "../owners/confirm.js";
+import { dropEntry, indexOf } from "../owners/confirm.js";
 import { eraseOwner, reopen } from "../owners/erase.js";
 import { findPage, ownedIds } from "../owners/find.js";
+import { openInfo, storeInfo } from "../owners/info.js";
 import { type LabelledThread, readLabel, wasErased } from "../owners/label.js";
 import type { IndexEntry } from "../owners/owner-index.js";
 import { threadErased } from "../log/refusals.js";
@@ -18,7 +20,9 @@ import { relabel } from "../owners/relabel.js";
 import type { Thread } from "../log/thread.js";
 import type { WriteQueue } from "../log/write-queue.js";
 import type { Settings } from "./options.js";
-import { infoOf, merged, parseChanges, type ThreadInfo } from "./thread-info.js";
+import { merged, parseChanges, type ThreadInfo } from "./thread-info.js";
+
+type Source = "configurable" | "context";
 
 const MAX_PAGE = 500;
 
@@ -78,14 +82,12 @@ function placeOf(cursor: string): IndexEntry {
   }
 }
 
-function foundThread(threadId: string, { updated, info }: LabelledThread): FoundThread {
-  return { threadId, updatedAt: new Date(updated), info: infoOf(info) };
-}
-
 /** The saver's methods about owners, info and erasure. */
 export class Owners {
   readonly key: string | undefined;
   private readonly markMs: number;
+  /** For each thread, the last call of `setInfo` that is under way. */
+  private readonly relabelling = new Map<string, Promise<unknown>>();
 
   constructor(
     private readonly keyspace: Keyspace,
@@ -99,12 +101,14 @@ export class Owners {
     this.markMs = toMs(settings.erasedTTL);
   }
 
-  /** The owner that a call is made for, if it names one. */
-  of({ configurable }: RunnableConfig): string | undefined {
+  /** The owner that a call is made for, if it names one. One that is named and empty must not pass for none. */
+  of(config: RunnableConfig & { context?: unknown }): string | undefined {
     const { key } = this;
-    if (key === undefined || !configurable || !Object.hasOwn(configurable, key)) return undefined;
-    const value: unknown = configurable[key];
-    return value === undefined || value === null ? undefined : this.name(`configurable.${key}`, value);
+    if (key === undefined) return undefined;
+    const [configured, given] = [this.namedIn(config, "configurable", key), this.namedIn(config, "context", key)];
+    if (configured === undefined || given === undefined || configured === given) return configured ?? given;
+    const problem = `configurable.${key} and context.${key} name different owners`;
+    throw new RedisDeltaError("INVALID_ARGUMENT", `${problem}. Pass the same in both, or only one.`);
   }
 
   /** What `deleteThread` is to do beyond deleting. */
@@ -115,20 +119,27 @@ export class Owners {
   getInfo(threadId: unknown): Promise<ThreadDetails | undefined> {
     return this.inThread("getThreadInfo", threadId, async (thread) => {
       const label = await readLabel(thread);
-      return label && { ...foundThread(thread.id, label), owner: label.owner };
+      return label && { ...(await this.found(thread.id, label)), owner: label.owner };
     });
   }
 
   async setInfo(threadId: unknown, changes: unknown): Promise<ThreadDetails> {
     const { owner: given, fields } = parseChanges(changes);
     const named = given === undefined || given === null ? undefined : this.name("owner", given);
-    return this.inThread("setThreadInfo", threadId, async (thread) => {
-      const label = await relabel(thread, (old) => ({
+    const [id, { codec }] = [this.ids.thread(threadId), this.keyspace];
+    const earlier = this.relabelling.get(id);
+    const done = this.inThread("setThreadInfo", id, async (thread) => {
+      // Calls that raced would each have to try again for every other. One that Redis has left unanswered ends them all.
+      await earlier?.catch((error: unknown) => (isError(error, "TIMEOUT") ? Promise.reject(error) : undefined));
+      let info: ThreadInfo = {};
+      const { owner, updated } = await relabel(thread, async (old) => ({
         owner: given === undefined ? old.owner : named,
-        info: merged(old.info, fields),
+        info: await storeInfo(codec, (info = merged(await openInfo(codec, old.info), fields))),
       }));
-      return { ...foundThread(thread.id, label), owner: label.owner };
+      return { threadId: id, updatedAt: new Date(updated), info, owner };
     });
+    this.relabelling.set(id, done);
+    return done.finally(() => this.relabelling.get(id) === done && this.relabelling.delete(id));
   }
 
   async find(options: FindThreadsOptions): Promise<ThreadPage> {
@@ -141,7 +152,11 @@ export class Owners {
       await updater.drained(name);
       const index = indexOf({ keyspace, operation }, name);
       const { found, hasMore } = await findPage(index, limit, after, (removed) => updater.restore(name, removed));
-      const threads = found.map(({ place, thread }) => foundThread(place.threadId, thread));
+      const threads: FoundThread[] = [];
+      for (let first = 0; first < found.length; first += SERDE_CALLS) {
+        const some = found.slice(first, first + SERDE_CALLS);
+        threads.push(...(await Promise.all(some.map(({ place, thread }) => this.found(place.threadId, thread)))));
+      }
       return hasMore ? { threads, cursor: cursorOf(found.at(-1)!.place) } : { threads };
     });
   }
@@ -175,15 +190,26 @@ export class Owners {
   async checkCopy(fromId: unknown, copy: Thread, owner: string | undefined): Promise<void> {
     if (owner === undefined || !(await wasErased(this.keyspace.coldThread(this.ids.thread(fromId), copy.operation))))
       return;
-    await deleteThread(copy, { markMs: this.markMs });
+    const { facts } = await deleteThread(copy, { markMs: this.markMs });
+    if (facts) await dropEntry(copy, owner, facts.updated);
     throw threadErased();
   }
 
   reopen(threadId: unknown): Promise<boolean> {
-    return this.inThread("reopenThread", threadId, (thread) => {
-      this.claims.forget(thread.id);
-      return reopen(thread);
+    return this.inThread("reopenThread", threadId, reopen);
+  }
+
+  private async found(threadId: string, { updated, info }: LabelledThread): Promise<FoundThread> {
+    const opened = await openInfo(this.keyspace.codec, info).catch((error: unknown) => {
+      throw locate(error, { threadId });
     });
+    return { threadId, updatedAt: new Date(updated), info: opened };
+  }
+
+  private namedIn(config: Partial<Record<Source, unknown>>, source: Source, key: string): string | undefined {
+    const fields = config[source];
+    if (typeof fields !== "object" || fields === null || !(key in fields)) return undefined;
+    return this.name(`${source}.${key}`, Reflect.get(fields, key));
   }
 
   /** The number 42 and the string "42" name the same owner. */

@@ -196,7 +196,7 @@ export class RedisDeltaSaver extends BaseCheckpointSaver {
     return this.threadOwners.getInfo(threadId);
   }
 
-  /** Merges fields into the info of a thread that exists: up to 4 KiB of JSON, which no serde covers. */
+  /** Merges fields into the info of a thread that exists: up to 4 KiB of JSON, which goes through a custom serde. */
   async setThreadInfo(threadId: string | number, changes: ThreadInfoChanges): Promise<ThreadDetails> {
     return this.threadOwners.setInfo(threadId, changes);
   }

@@ -19,7 +19,7 @@ function isMidTurn(change: Change): boolean {
 
 /** How the saver stores a batch of writes: under its lock and for its owner, and with the upkeep that follows. */
 export function sender(claims: Claims, sealer: Sealer, onWritten: OnWritten | undefined): Send {
-  return (thread, changes, { lockToken, owner, guard }) => {
+  return (thread, changes, { lockToken, owner, erasureToken, guard }) => {
     const store = async (claim: Claim | undefined): Promise<ThreadState> => {
       const written = await append(thread, changes, { lockToken, claim, guard });
       const { view, state } = thread.cache;
@@ -28,6 +28,6 @@ export function sender(claims: Claims, sealer: Sealer, onWritten: OnWritten | un
       // The thread may have been deleted since.
       return state ?? { owner: undefined, ttl: undefined, updated: Date.now() };
     };
-    return claims.write(thread, owner, changes, store);
+    return claims.write(thread, owner, changes, store, erasureToken);
   };
 }

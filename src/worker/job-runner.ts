@@ -1,6 +1,6 @@
 import { setMaxListeners } from "node:events";
 import { type Job, type Queue, UnrecoverableError, WaitingError } from "bullmq";
-import { type ErrorCode, isError, messageOf } from "../errors.js";
+import { type ErrorCode, isError } from "../errors.js";
 import type { Client } from "../redis/ioredis/client.js";
 import { pauseAfter } from "../retry.js";
 import type { RedisDeltaSaver } from "../saver/redis-delta-saver.js";
@@ -25,12 +25,17 @@ type AnyJob = Job<ThreadJob, void, JobName>;
 
 const MAY_PASS: ErrorCode[] = ["THREAD_BUSY", "OBJECT_STORE_FAILED", "TIMEOUT", "OUT_OF_MEMORY", "CONNECTION_FAILED"];
 const BACKOFF = { firstMs: 1000, maxMs: 60_000 };
-/** How many completed jobs the queue remembers, and how many failed ones. */
+/** How many failed jobs the queue remembers, for its backlog to count. */
 const HISTORY = { count: 100 };
 
 function attemptAt(job: AnyJob, started: number): Attempt {
   const durationMs = Math.round(performance.now() - started);
   return { job: job.name, threadId: job.data.threadId, attempt: job.attemptsMade + 1, durationMs };
+}
+
+/** A job that stays in the history must not name its thread, which may be erased later. */
+async function forgetThread(job: AnyJob): Promise<void> {
+  await job.updateData({ threadId: "" }).catch(() => {});
 }
 
 /** Maintenance is safe beside another run of itself, so a job is handed back without waiting for its current step. */
@@ -59,7 +64,7 @@ export class JobRunner {
       stalledInterval: leaseMs,
       // A worker's death counts as an attempt, so a thread that kills workers is given up in the end.
       maxStalledCount: attempts - 1,
-      removeOnComplete: HISTORY,
+      removeOnComplete: { count: 0 },
       removeOnFail: HISTORY,
       settings: { backoffStrategy: (attempts) => pauseAfter(attempts, BACKOFF) },
     });
@@ -69,7 +74,9 @@ export class JobRunner {
     this.jobs.worker.on("stalled", (jobId) => tools.reporter.log.warn({ jobId }, "job taken back from a lost worker"));
     this.jobs.worker.on("failed", (job, error) => {
       // BullMQ fails a job that has stalled too often without running it.
-      if (job?.deferredFailure) tools.reporter.jobFailed(attemptAt(job, performance.now()), error, false);
+      if (!job?.deferredFailure) return;
+      tools.reporter.jobFailed(attemptAt(job, performance.now()), error, false);
+      void forgetThread(job);
     });
   }
 
@@ -115,7 +122,11 @@ export class JobRunner {
       const mayPass = job.name !== "tick" && (!isError(error) || isError(error, ...MAY_PASS));
       const willRetry = mayPass && job.attemptsMade + 1 < tools.settings.attempts;
       reporter.jobFailed(attemptAt(job, started), error, willRetry);
-      throw willRetry ? new Error(messageOf(error)) : new UnrecoverableError(messageOf(error));
+      // The queue keeps the reason, and a message may name the thread.
+      const reason = isError(error) ? error.code : "UNKNOWN";
+      if (willRetry) throw new Error(reason);
+      await forgetThread(job);
+      throw new UnrecoverableError(reason);
     }
   }
 }

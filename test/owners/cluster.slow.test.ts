@@ -1,6 +1,6 @@
 import { afterAll, beforeAll, expect, it } from "vitest";
 import { RedisDeltaSaver } from "../../src/index.js";
-import { rebuildIndexes } from "../../src/threads/owners/rebuild.js";
+import { rebuildIndexes } from "../../src/owners/rebuild.js";
 import { asUser, RULES } from "../faults/support/acl-user.js";
 import { collect } from "../support/collect.js";
 import { startCluster } from "../support/servers/redis-cluster.js";
@@ -25,7 +25,7 @@ it("lists, names, rebuilds and erases across shards, as the documented ACL user"
   await Promise.all(owners.flatMap((owner) => idsFor(owner).map((id) => start(saver, owner, id))));
   for (const node of cluster.nodes) expect(await node.admin.dbsize()).toBeGreaterThan(0);
   await saver.setThreadInfo("42/0", { title: "Refund" });
-  await saver.keyspace.claims.updater.drained();
+  await idsOf(saver, "42");
   await admin.del(indexKey("langgraph", "42"));
   const rebuilt = await rebuildIndexes(saver.keyspace, saver.keyspace.operation("reindex", undefined, { paged: true }));
   expect(rebuilt).toEqual({ threads: 36, added: 12, removed: 0 });

@@ -1,9 +1,11 @@
+import { randomBytes } from "node:crypto";
 import { MemorySaver } from "@langchain/langgraph-checkpoint";
 import { describe, expect, it } from "vitest";
-import { migrate } from "../../src/index.js";
+import { migrate, RedisDeltaSaver } from "../../src/index.js";
 import { MapStore, outage } from "../offload/objects.js";
 import { collect } from "../support/collect.js";
-import { chat, readChat, transcript } from "../support/graphs.js";
+import { chat, chatGraph, readChat, transcript } from "../support/graphs.js";
+import { dieAtEachRequest } from "../support/intercept.js";
 import { putValues, threadConfig } from "../support/scripted-thread.js";
 import { useKeyspace } from "../support/use-keyspace.js";
 import { as, beforeEachCall, codeOf, forEachKill, gate, idsOf, indexKey, OWNED, slowGraph, start } from "./support.js";
@@ -32,7 +34,7 @@ describe.each(["sync", "async", "exit"] as const)("a run with durability %s", (d
     await saver.getTuple(as(ANN, "t"));
     held.open();
     expect(await run).toBe("THREAD_ERASED");
-    await saver.keyspace.claims.updater.drained();
+    await idsOf(saver, ANN);
     await expectOnlyMarks();
     await chat(saver, 0, 1, { ...as(ANN, "new"), durability } as any);
     expect(await idsOf(saver, ANN)).toEqual(["new"]);
@@ -62,17 +64,24 @@ it("refuses a run whose thread was deleted in the ordinary way before its owner 
   await saver.deleteThread("t");
   await erase();
   held.open();
-  expect(await run).toBe("THREAD_ERASED");
+  expect(await run).toBe("THREAD_NOT_FOUND");
   await expectOnlyMarks();
 });
 
-it("leaves no copy that was under way", async () => {
-  const saver = open();
-  await start(saver, ANN, "t");
-  let erasing;
-  beforeEachCall(saver, (script) => script === "stage-load" && (erasing ??= erase()));
-  expect(await codeOf(saver.copyThread("t", "copy"))).toBe("THREAD_ERASED");
-  await expectOnlyMarks();
+it("leaves no copy, before whichever of its calls the erasure comes", async () => {
+  let at = 0;
+  for (let erased = true; erased; at++) {
+    const saver = open();
+    await start(open(), ANN, `t${at}`);
+    let erasing;
+    beforeEachCall(saver, (_, call) => (call >= at ? (erasing ??= erase()) : undefined));
+    const code = await codeOf(saver.copyThread(`t${at}`, `copy${at}`));
+    erased = erasing !== undefined;
+    await (erasing ?? erase());
+    expect(["THREAD_NOT_FOUND", "THREAD_ERASED", "no error"]).toContain(code);
+    await expectOnlyMarks();
+  }
+  expect(at).toBeGreaterThan(4);
 });
 
 describe("a kill between any two calls", () => {
@@ -198,4 +207,55 @@ describe("an erased id", () => {
     await open().reopenThread("t");
     expect(await readChat(open({ migrateFrom: old }))).toBeUndefined();
   });
+});
+
+it("lets a process that only looked at an id run on it, once it is reopened", async () => {
+  const [a, b] = [open(), open()];
+  await chatGraph(b).getState(as(ANN, "t"));
+  await chat(a, 0, 1, as(ANN, "t"));
+  await a.deleteThreads({ owner: ANN });
+  expect(await codeOf(chat(b, 0, 1, as(ANN, "t")))).toBe("THREAD_ERASED");
+  await a.reopenThread("t");
+  await chat(b, 0, 1, as(ANN, "t"));
+  expect(await readChat(a)).toEqual(transcript(1));
+});
+
+it("refuses a run from before the erasure, though a later one has begun on its id", async () => {
+  const [saver, first, second] = [open(), gate(), gate()];
+  const run = (held) => codeOf(slowGraph(saver, held.pass).invoke(INPUT, { ...as(ANN, "t"), durability: "exit" }));
+  const early = run(first);
+  await first.reached;
+  await erase();
+  const late = run(second);
+  await second.reached;
+  first.open();
+  expect(await early).toBe("THREAD_ERASED");
+  second.open();
+  expect(await late).toBe("no error");
+});
+
+it("ends while the owner starts and writes threads, and misses none that was there", async () => {
+  const writer = open();
+  const old = Array.from({ length: 200 }, (_, at) => `old ${at}`);
+  await Promise.all(old.map((id) => start(writer, ANN, id)));
+  const { saver } = await keyspace.intercepted(async ({ index }) => {
+    await codeOf(start(writer, ANN, old[(index * 7) % old.length]));
+    await codeOf(start(writer, ANN, `new ${index}`));
+  });
+  expect((await saver.deleteThreads({ owner: ANN })).deleted).toBeGreaterThanOrEqual(old.length);
+  const left = (await collect<any>(writer.listThreads())).map(({ threadId }) => threadId);
+  expect([left.length > 0, left.filter((id) => id.startsWith("old"))]).toEqual([true, []]);
+});
+
+it("leaves nothing of a large copy whose process died", async () => {
+  const large = { said: randomBytes(1_500_000).toString("base64") };
+  const copy = async (client, step) => {
+    await putValues(open(), as(ANN, `t${step}`), large);
+    await new RedisDeltaSaver(client, { prefix: keyspace.prefix }).copyThread(`t${step}`, `copy${step}`);
+  };
+  const deaths = await dieAtEachRequest(keyspace.redis.server, copy, async () => {
+    await erase();
+    await expectOnlyMarks();
+  });
+  expect(deaths).toBeGreaterThan(4);
 });

@@ -1,5 +1,10 @@
-import { expect, it } from "vitest";
+import { readFileSync } from "node:fs";
+import { describe, expect, it } from "vitest";
 import { migrate } from "../../src/index.js";
+import { openInfo, rewriteInfo } from "../../src/owners/info.js";
+import { MapStore } from "../offload/objects.js";
+import { encryptingSerde } from "../support/encrypting-serde.js";
+import { serverCost } from "../support/inspect-redis.js";
 import { collect } from "../support/collect.js";
 import { chat, readChat, transcript } from "../support/graphs.js";
 import { useKeyspace } from "../support/use-keyspace.js";
@@ -101,4 +106,59 @@ it("keeps owner and info through compaction, pruning, a copy and a migration", a
     expect(await reader.deleteThreads({ owner: "bob" })).toEqual({ deleted: 0 });
     expect((await collect<any>(reader.listThreads())).map(({ owner }) => owner)).toEqual(["ann", "ann"]);
   }
+});
+
+it("changes an offloaded thread's owner and info without fetching it", async () => {
+  const url = new MapStore();
+  const saver = open({ offload: { url } });
+  await chat(saver, 0, 2, as("ann", "t"));
+  await saver.offload("t");
+  const { updatedAt } = await saver.getThreadInfo("t");
+  // This saver cannot reach the object.
+  await open().setThreadInfo("t", { owner: "bob", title: "Refund" });
+  expect(await codeOf(readChat(saver, as("ann", "t")))).toBe("WRONG_OWNER");
+  expect(await readChat(saver, as("bob", "t"))).toEqual(transcript(2));
+  expect(await saver.getThreadInfo("t")).toEqual({ threadId: "t", owner: "bob", updatedAt, info: { title: "Refund" } });
+});
+
+it.each([100, 400])("takes %i calls at once in order, at a few requests each", async (count) => {
+  await start(open(), "ann", "t");
+  const savers = [open(), open(), open(), open()];
+  const set = (_, at: number) => savers[at % 4].setThreadInfo("t", { [`saver ${at % 4}`]: at });
+  const { scripts } = await serverCost(keyspace.redis.client, () => Promise.all(Array.from({ length: count }, set)));
+  expect(await infoOf()).toEqual(Object.fromEntries([0, 1, 2, 3].map((at) => [`saver ${at}`, count - 4 + at])));
+  expect(scripts / count).toBeLessThanOrEqual(8);
+});
+
+describe("with an encrypting serde", () => {
+  const sealed = (key?: Buffer) => open({ serde: encryptingSerde(key) });
+
+  it("info is unreadable in Redis, also in a copy, and reads as it was set", async () => {
+    const info = { title: "secret \ud83d", data: { lc: 1, type: "constructor", id: ["x"], kwargs: {} } };
+    await start(sealed(), "ann", "t");
+    await sealed().setThreadInfo("t", info);
+    await sealed().copyThread("t", "copy");
+    expect(await keyspace.text()).not.toMatch(/secret|title/);
+    expect((await sealed().findThreads({ owner: "ann" })).threads).toMatchObject([{ info }, { info }]);
+    expect(await codeOf(open().getThreadInfo("t"))).toBe("SERDE_REQUIRED");
+    expect(await codeOf(sealed(Buffer.alloc(32, 1)).setThreadInfo("t", { a: 1 }))).toBe("SERDE_FAILED");
+    expect((await sealed().getThreadInfo("t")).info).toEqual(info);
+    expect(await open().deleteThreads({ owner: "ann" })).toEqual({ deleted: 2 });
+  });
+
+  it("clear info opens, and is covered by the next change", async () => {
+    await start(sealed(), "ann", "t");
+    await open().setThreadInfo("t", { title: "secret" });
+    expect((await sealed().getThreadInfo("t")).info).toEqual({ title: "secret" });
+    expect((await sealed().setThreadInfo("t", {})).info).toEqual({ title: "secret" });
+    expect(await keyspace.text()).not.toContain("secret");
+  });
+
+  it("the frozen form opens, and can be stored anew under another key", async () => {
+    const [from, to] = [sealed(), sealed(Buffer.alloc(32, 1))].map((saver) => saver.keyspace.codec);
+    const frozen = readFileSync(new URL("../fixtures/sealed-info.txt", import.meta.url), "utf8").trim();
+    expect(await openInfo(from, frozen)).toEqual({ title: "Refund", tags: ["é", 1] });
+    const stored = await rewriteInfo(frozen, from, to, (text) => text.toUpperCase());
+    expect(await openInfo(to, stored)).toEqual({ title: "REFUND", tags: ["É", 1] });
+  });
 });

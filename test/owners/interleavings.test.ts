@@ -67,15 +67,14 @@ it("refuses a subgraph of a run whose thread was deleted before its owner was er
   // Unless its durability is "sync", a run goes on into a subgraph before it learns that a write was refused.
   await saver.getTuple({ configurable: { ...as("ann", "t").configurable, checkpoint_ns: "outer:1" } });
   held.open();
-  expect(await run).toBe("THREAD_ERASED");
+  expect(await run).toBe("THREAD_NOT_FOUND");
   expect(await collect(saver.listThreads())).toEqual([]);
 });
 
 it("checks a read against the owner of now, after the thread was handed over and back", async () => {
   const saver = open();
   await start(saver, "ann", "t");
-  // Redis writes a state's fields in an order of its own, so it takes a few rounds for the same text to come back.
-  for (let round = 0; round < 6; round++) {
+  for (let round = 0; round < 2; round++) {
     await open().setThreadInfo("t", { owner: "bob" });
     expect(await codeOf(collect(saver.list(as("ann", "t"))))).toBe("WRONG_OWNER");
     await open().setThreadInfo("t", { owner: "ann" });

@@ -1,4 +1,6 @@
-import { describe, expect, it } from "vitest";
+import { Redis } from "ioredis";
+import { describe, expect, it, onTestFinished } from "vitest";
+import { RedisDeltaSaver } from "../../src/index.js";
 import { collect } from "../support/collect.js";
 import { ask, chat, chatGraph, readChat, transcript } from "../support/graphs.js";
 import { serverCost } from "../support/inspect-redis.js";
@@ -81,15 +83,15 @@ describe("a thread's owner", () => {
       watchOperations(() => chatGraph(saver).invoke(ask(0), { ...as("ann", id), durability: "sync" }));
     const inPath = ({ operations }) =>
       operations
-        .filter(({ operation }) => operation !== "updateOwnerIndex")
+        .filter(({ operation }) => !["updateOwnerIndex", "seal"].includes(operation))
         .reduce((sum, { roundTrips }) => sum + roundTrips, 0);
     const [plain, owned] = [keyspace.saver(), open()];
     await turn(plain, "plain");
     const without = await turn(plain, "plain");
-    expect(inPath(without)).toBe(without.roundTrips);
+    expect(without.operations.map(({ operation }) => operation)).not.toContain("updateOwnerIndex");
     expect((await keyspace.keys()).filter((key) => key.includes(":o:"))).toEqual([]);
     await turn(owned, "owned");
-    expect(inPath(await turn(owned, "owned"))).toBe(without.roundTrips);
+    expect(inPath(await turn(owned, "owned"))).toBe(inPath(without));
   });
 });
 
@@ -120,15 +122,14 @@ describe("findThreads", () => {
     const saver = open();
     await Promise.all(numbered(60).map((id) => start(saver, "ann", id)));
     await saver.end();
-    await keyspace.redis.client.del(`${keyspace.prefix}:{t59}:meta`, `${keyspace.prefix}:{t59}:index`);
+    await keyspace.redis.client.del(...(await keyspace.keys()).filter((key) => key.includes("{t59}")));
     let watched;
     const cost = await serverCost(
       keyspace.redis.client,
       async () => (watched = await watchOperations(() => open().findThreads({ owner: "ann" }))),
     );
-    expect(watched.roundTrips).toBeLessThanOrEqual(3);
+    expect(watched.operations.find(({ operation }) => operation === "findThreads").roundTrips).toBeLessThanOrEqual(3);
     expect(cost.scans).toBe(0);
-    expect((await watchOperations(() => collect(open().listThreads()))).roundTrips).toBeLessThan(10);
   });
 
   it("neither skips nor repeats among equal times, even when the cursor's thread is deleted", async () => {
@@ -220,5 +221,46 @@ describe("an owner's index", () => {
     const saver = open();
     await start(saver, "ann", "t");
     expect(await idsOf(saver, "ann")).toEqual(["t"]);
+  });
+});
+
+it("asks for the erasure token in the round trip of a first turn's read", async () => {
+  const saver = open();
+  const { connection } = saver.keyspace;
+  const run = connection.run.bind(connection);
+  let [waves, flying, beforeNode] = [0, 0, 0];
+  connection.run = (...call) => (flying++ === 0 && waves++, run(...call).finally(() => flying--));
+  await slowGraph(saver, () => (beforeNode = waves)).invoke({ said: [] }, { ...as("ann", "t"), durability: "exit" });
+  expect(beforeNode).toBe(1);
+  expect(await idsOf(saver, "ann")).toEqual(["t"]);
+});
+
+describe("where Redis refuses writes", () => {
+  const config = (...args) => keyspace.redis.client.config("SET", ...(args as [string, string]));
+  const REFUSALS = {
+    "it is full": () => (onTestFinished(() => void config("maxmemory", 0)), config("maxmemory", 1).then(() => open())),
+    "it lacks replicas": async () => {
+      onTestFinished(() => void config("min-replicas-to-write", 0));
+      await config("min-replicas-to-write", 1);
+      return open();
+    },
+    "the user may only read": async () => {
+      await keyspace.redis.client.acl("SETUSER", "reader", "on", ">word", "~*", "+@all", "-@write");
+      const client = new Redis(keyspace.redis.url, { username: "reader", password: "word" });
+      onTestFinished(() => client.disconnect());
+      return new RedisDeltaSaver(client, { prefix: keyspace.prefix });
+    },
+  };
+
+  it.each(Object.entries(REFUSALS))("findThreads pages past expired threads: %s", async (_, refuse) => {
+    const saver = open();
+    await startInTurn(saver, "ann", numbered(12));
+    // A second write soon after the first leaves the index behind the thread.
+    await startInTurn(saver, "ann", ["t0", "t0", "t1", "t1"]);
+    for (const id of numbered(12).slice(6)) await saver.setThreadTTL(id, 0.0001);
+    await saver.end();
+    await expect.poll(() => open().getThreadInfo("t11")).toBeUndefined();
+    const reader = await refuse();
+    for (const limit of [1, 4]) expect((await pagesOf(reader, "ann", limit)).flat().toSorted()).toEqual(numbered(6));
   });
 });

@@ -5,7 +5,7 @@ import { persistently } from "../faults/support/persistently.js";
 import { readChat, transcript, wholeHistory } from "../support/graphs.js";
 import { collect } from "../support/collect.js";
 import { encryptingSerde } from "../support/encrypting-serde.js";
-import { keysOf } from "../support/inspect-redis.js";
+import { keysOf, readableText } from "../support/inspect-redis.js";
 import { threadConfig } from "../support/scripted-thread.js";
 import { useRedis } from "../support/use-redis.js";
 import { listed, ownRedis, startQueue, startWorker, talk, untilCompacted, untilDrained } from "./rig.js";
@@ -105,6 +105,8 @@ describe("a failure", () => {
     expect(worker.logged("job failed")).toMatchObject([{ threadId: "bad", code, attempt: 1 }]);
     expect(worker.logged("job will be retried")).toEqual([]);
     expect(await readBacklog(redis.client, prefix)).toMatchObject({ failed: 1 });
+    for (const id of ["bad", "good"]) await saver().deleteThread(id);
+    expect(await readableText(redis.client, prefix)).not.toMatch(/"(bad|good)\\?"/);
   });
 
   it("TIMEOUT is retried until it passes, with the queue on another Redis", async () => {
