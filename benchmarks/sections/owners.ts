@@ -15,7 +15,7 @@ const PAGE = 20;
 const TURNS_A_THREAD = 10;
 const COPIES_AT_ONCE = 5000;
 const COPY = `for i = ARGV[3], ARGV[4] do
-  for _, key in ipairs({ "meta", "index" }) do
+  for _, key in ipairs({ "meta", "log", "blocks" }) do
     redis.call("COPY", ARGV[1] .. ":{" .. ARGV[2] .. "}:" .. key, ARGV[1] .. ":{" .. ARGV[2] .. i .. "}:" .. key)
   end
   redis.call("ZADD", KEYS[1], redis.call("ZSCORE", KEYS[1], ARGV[2]), ARGV[2] .. i)
@@ -121,6 +121,20 @@ export async function measureLargeOwner(job: Subject & { threads: number }) {
   return [paging, await step("Erase them", async () => (await saver.deleteThreads({ owner })).deleted)];
 }
 
+export async function measureWaiters(job: Subject & { counts: number[] }) {
+  const [backend, admin] = [await openEmpty(job), new Redis(job.url)];
+  const savers = [backend.newSaver!(), backend.newSaver!()];
+  const rows = [];
+  for (const waiters of job.counts) {
+    await admin.config("RESETSTAT");
+    const wait = (_: unknown, at: number) => savers[at % savers.length]!.withLock("busy", () => {});
+    const took = await time(() => Promise.all(Array.from({ length: waiters }, wait)));
+    const scripts = [...(await admin.info("commandstats")).matchAll(/cmdstat_eval\w*:calls=\d+,usec=(\d+)/g)];
+    rows.push({ waiters, ms: took, redisMs: scripts.reduce((sum, [, usec]) => sum + Number(usec) / 1000, 0) });
+  }
+  return rows;
+}
+
 type Result<Job extends (job: never) => unknown> = Awaited<ReturnType<Job>> | undefined;
 
 interface Data {
@@ -130,6 +144,7 @@ interface Data {
   size: Result<typeof measureSize>;
   pages: Result<typeof measurePages>;
   large: Result<typeof measureLargeOwner>;
+  lines: Result<typeof measureWaiters>;
 }
 
 const section: Section<Data> = {
@@ -148,9 +163,10 @@ const section: Section<Data> = {
         samples: bench.size(300),
       }),
       large: await bench.run(measureLargeOwner, "ours", { threads }),
+      lines: await bench.run(measureWaiters, "ours", { counts: [50, 300, 800] }),
     };
   },
-  tables: ({ threads, each, turns, size, pages = [], large = [] }) => [
+  tables: ({ threads, each, turns, size, pages = [], large = [], lines = [] }) => [
     table("A turn", ["first", "later"] as const, {
       Turn: (turn) => (turn === "first" ? "A thread's first" : "A later one"),
       "Without `ownerKey`": (turn) => ms(turns?.[turn][0]),
@@ -171,8 +187,18 @@ const section: Section<Data> = {
       Time: (row) => ms(row.ms),
       "Longest call in Redis": (row) => ms(row.longestMs),
     }),
+    table("Waiters on one lock", lines, {
+      Waiters: (row) => count(row.waiters),
+      "Until all have had it": (row) => ms(row.ms),
+      "Time in Redis": (row) => ms(row.redisMs),
+    }),
   ],
-  targets: ({ threads, turns, size, pages, large }) => [
+  targets: ({ threads, turns, size, pages, large, lines }) => [
+    atMost(
+      2,
+      "Redis's time for each of 800 waiters on a lock, against each of 50",
+      lines && ratio(lines[2]!.redisMs / lines[2]!.waiters, lines[0]!.redisMs / lines[0]!.waiters),
+    ),
     atMost(1.05, "A turn with `ownerKey`, against one without", ratio(turns?.later[1], turns?.later[0])),
     atMost(200, "Memory that an owner adds to a thread, at its most", size && Math.max(...size), inBytes),
     atMost(3, `Round trips for a page of ${PAGE} threads`, pages?.at(-1)?.roundTrips, count),

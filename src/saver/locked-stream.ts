@@ -9,12 +9,16 @@ interface RunStream {
   readonly signal: AbortSignal;
 }
 
+interface OwnIterator<Item> extends AsyncGenerator<Item> {
+  return(value?: unknown): Promise<IteratorResult<Item>>;
+}
+
 /** What `streamWithLock` gives for a stream: one of the same kind, which is also its own iterator. */
 export type LockedStream<Stream> =
   Stream extends ReadableStream<infer Item>
     ? IterableReadableStream<Item>
     : Stream extends AsyncIterable<infer Item>
-      ? (Stream extends RunStream ? Stream : Stream extends Readable ? Readable : unknown) & AsyncGenerator<Item>
+      ? (Stream extends RunStream ? Stream : Stream extends Readable ? Readable : unknown) & OwnIterator<Item>
       : never;
 
 export type OpenStream<Stream> = (signal: AbortSignal) => Stream | PromiseLike<Stream>;

@@ -2,8 +2,10 @@ import { once } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
 import { setFlagsFromString } from "node:v8";
 import { runInNewContext } from "node:vm";
+import { FakeListChatModel } from "@langchain/core/utils/testing";
 import { MessagesAnnotation, START, StateGraph } from "@langchain/langgraph";
 import { Redis } from "ioredis";
+import { createAgent } from "langchain";
 import { describe, expect, it, onTestFinished } from "vitest";
 import { RedisDeltaSaver } from "../../src/index.js";
 import { MapStore } from "../offload/objects.js";
@@ -123,16 +125,15 @@ describe("a holder", () => {
 
   it("passes on its error, which is not reported as the saver's, and nor is its time", async () => {
     const [saver, error] = [keyspace.saver(), new Error("from the work")];
-    let before;
     const { operations } = await watchOperations(async () => {
-      const work = async () => {
-        before = await watchOperations(() => sleep(1));
-        throw error;
-      };
+      const work = () => saver.getThreadInfo("t").then(() => Promise.reject(error));
       await expect(saver.withLock("t", work)).rejects.toBe(error);
     });
-    expect(operations).toMatchObject([{ operation: "withLock", roundTrips: 1, waitMs: expect.any(Number) }]);
-    expect([operations[0].error, before.operations, await isHeld(saver)]).toEqual([undefined, [], false]);
+    expect(operations.filter(({ operation }) => operation !== "seal")).toMatchObject([
+      { operation: "withLock", roundTrips: 1, waitMs: expect.any(Number) },
+      { operation: "getThreadInfo" },
+    ]);
+    expect([operations.filter((event) => event.error), await isHeld(saver)]).toEqual([[], false]);
   });
 
   it("is told when it is cut off from Redis for a lease", async () => {
@@ -228,13 +229,25 @@ describe("a locked turn", () => {
     const reads = [];
     for (const turn of [0, 2, 4, 6]) {
       const { operations } = await watchOperations(() => saver.withLock("t", () => chat(saver, turn, turn + 1)));
-      expect(operations[0]).toMatchObject({ operation: "withLock", roundTrips: 1 });
+      expect(operations).toContainEqual(expect.objectContaining({ operation: "withLock", roundTrips: 1 }));
       reads.push(operations.find(({ operation }) => operation === "getTuple").roundTrips);
       await chat(keyspace.saver(), turn + 1, turn + 2);
     }
     // A process that is held up between the two asks again.
     expect(reads).toContain(0);
     expect(await readChat(saver)).toEqual(transcript(8));
+  });
+
+  it.each(["stream", "streamEvents"])("of an agent reads with the lock too, through %s", async (method) => {
+    const saver = keyspace.saver();
+    const agent = createAgent({ model: new FakeListChatModel({ responses: ["Hello"] }), checkpointer: saver });
+    const terms = { ...config, ...(method === "streamEvents" && { version: "v3" }) };
+    const turn = async (at: number) =>
+      collect(await saver.streamWithLock("t", (signal) => agent[method](ask(at), { ...terms, signal })));
+    const { operations } = await watchOperations(async () => {
+      for (const at of numbers(5)) await turn(at);
+    });
+    expect(operations).toContainEqual(expect.objectContaining({ operation: "getTuple", roundTrips: 0 }));
   });
 
   it("sees what was written after the lock was taken", async () => {
