@@ -8,7 +8,7 @@ import { childOf, type Place, placeOf } from "./place.js";
 /** A stored value that later patches may link to. */
 export interface Source {
   readonly value: Node;
-  /** The cost of its entry and of those it depends on. */
+  /** The cost of its delta and of those it depends on. */
   readonly weight: number;
   /** Set when the value turns out not to be stored after all. */
   gone: boolean;
@@ -102,27 +102,14 @@ export class Catalog<S extends Source> {
     return all.filter((source) => !source.gone);
   }
 
-  /** The channels that each value is the last version of. */
-  homes(): Map<S, [namespace: string, channel: string][]> {
-    const homes = new Map<S, [string, string][]>();
-    for (const [namespace, channels] of this.latest) {
-      for (const [channel, source] of channels) homes.set(source, [...(homes.get(source) ?? []), [namespace, channel]]);
-    }
-    return homes;
-  }
-
   /** The values that the next steps are likely to build on. */
   current(): S[] {
     const latest = [...this.latest.values()].flatMap((channels) => [...channels.values()]);
     return [...new Set([...this.recent, ...latest])].filter((source) => !source.gone);
   }
 
-  /** Forgets where everything is but `current()`, and those of them that `keeps` refuses. */
-  shrink(keeps: (source: S) => boolean = () => true): void {
-    this.recent = this.recent.filter(keeps);
-    for (const channels of this.latest.values()) {
-      for (const [channel, source] of channels) if (!keeps(source)) channels.delete(channel);
-    }
+  /** Forgets where everything is but `current()`. */
+  shrink(): void {
     this.contents.clear();
     this.leaves = undefined;
     this.unwalked.clear();

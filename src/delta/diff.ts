@@ -193,7 +193,7 @@ function isInternal(branch: Branch): boolean {
 /** A patch that makes `target` out of what is `known`. With nothing known, the patch holds the whole value. */
 export function diff<Source>(target: Node, known: Known<Source>): Delta<Source> {
   const { base } = known;
-  // An unchanged value is its last version, which needs no new entry, even if it first came as a part of another.
+  // An unchanged value is its last version, which needs no new delta, even if it first came as a part of another.
   if (base && !base.parent && readsAs(target, base.node)) return finish({ op: "take", place: base });
   const draft = new Differ(known, sizeOf(target)).node(target, base);
   return finish(draft ?? { op: "literal", node: target });

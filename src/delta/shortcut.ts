@@ -6,8 +6,8 @@ import { Branch, isMessage, Kind, type Node, sizeOf } from "./node.js";
 import type { Place } from "./place.js";
 
 const MAX_ADDED = 4;
-/** A field of a message below this size is not worth looking for, and a text below that one is not worth patching. */
-const [SMALL_FIELD, SHORT_TEXT] = [96, 512];
+/** A field of a message below this size is not worth looking for, and one below that is not worth patching. */
+const [SMALL_FIELD, SHORT_FIELD] = [96, 640];
 /** A shorter list costs little to repeat, which `diff` weighs. */
 const MIN_KEPT = 256;
 
@@ -46,7 +46,7 @@ function messageDraft<V extends Version>(message: Node, catalog: Catalog<V>): Fo
     if (sizeOf(field) < SMALL_FIELD) return null;
     const stored = catalog.exact(field);
     if (stored) return { op: "take", place: stored };
-    return typeof field === "string" && field.length < SHORT_TEXT ? null : undefined;
+    return sizeOf(field) < SHORT_FIELD ? null : undefined;
   };
   return built((message as Branch).kind, partsOf(message as Branch, 0, fieldDraft));
 }

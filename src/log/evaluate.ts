@@ -1,5 +1,5 @@
 import { BRANCH_BYTES, CHARACTER_BYTES, footprintOf } from "../codec/footprint.js";
-import { ENTRY_WEIGHT, type Version, weightOf } from "../delta/chain.js";
+import { DELTA_WEIGHT, type Version, weightOf } from "../delta/chain.js";
 import { PART_BYTES } from "../delta/draft.js";
 import { type Node, sizeOf } from "../delta/node.js";
 import { applyPatch, noEffort, type Patch } from "../delta/patch.js";
@@ -46,7 +46,7 @@ export function evaluate({ number, sealed, weight }: Traits, patch: Patch, sourc
   // A list that was built by pushing has about as much room to spare as a character may take.
   const copied = CHARACTER_BYTES * effort.copied + 3 * BRANCH_BYTES * effort.built;
   let bytes = copied;
-  let ownWeight = ENTRY_WEIGHT + PART_BYTES * effort.parts + Math.floor(effort.copied / COPY_DISCOUNT);
+  let ownWeight = DELTA_WEIGHT + PART_BYTES * effort.parts + Math.floor(effort.copied / COPY_DISCOUNT);
   for (const literal of patch.literals) {
     bytes += footprintOf(literal);
     ownWeight += sizeOf(literal);

@@ -1,4 +1,4 @@
-import { isSealed, openPiece } from "../codec/codec.js";
+import { isSealed, openPiece, SERDE_CALLS } from "../codec/codec.js";
 import { unpackAll, type Wire } from "../codec/wire.js";
 import type { Node } from "../delta/node.js";
 import { applyPatch } from "../delta/patch.js";
@@ -12,7 +12,7 @@ import type { Block } from "./block.js";
 import type { Stored } from "./evaluate.js";
 import { fetchBlocks, MAX_REQUEST_BYTES } from "./fetch.js";
 import { ThreadChanged } from "./refusals.js";
-import { type Deltas, resolve, SERDE_CALLS } from "./resolve.js";
+import { type Deltas, resolve } from "./resolve.js";
 import { sync } from "./sync.js";
 import type { Thread } from "./thread.js";
 import type { View } from "./view.js";

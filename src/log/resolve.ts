@@ -1,4 +1,4 @@
-import { type Codec, isSealed, openPiece } from "../codec/codec.js";
+import { type Codec, isSealed, openPiece, SERDE_CALLS } from "../codec/codec.js";
 import type { Patch } from "../delta/patch.js";
 import type { StoredDelta } from "../format/event.js";
 import { evaluate, type Stored } from "./evaluate.js";
@@ -13,8 +13,6 @@ export interface Deltas {
 
 /** A version that only leads to later ones is dropped once used, if it holds more than this many bytes of its own. */
 const BULKY = 16_384;
-/** A serde may wait on a key service, so this many of its calls are made at once. */
-export const SERDE_CALLS = 64;
 
 /** One delta on its way to a value. */
 interface Step {
