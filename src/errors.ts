@@ -10,6 +10,7 @@ export type ErrorCode =
   | "THREAD_TORN"
   | "DATA_DAMAGED"
   | "ANCESTOR_MISSING"
+  | "CURSOR_NOT_FOUND"
   | "FORMAT_TOO_NEW"
   | "LANGGRAPH_TOO_OLD"
   | "THREAD_EXISTS"

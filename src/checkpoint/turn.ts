@@ -1,18 +1,24 @@
 import { RedisDeltaError } from "../errors.js";
 import type { LogEvent } from "../format/event.js";
 import type { StoredRecord, WritesRecord } from "../format/records.js";
-import { isSameEdition, type Version } from "../format/version.js";
+import { isSameEdition, type Version, wordingOf } from "../format/version.js";
 import type { Guard } from "../log/append.js";
 import type { Change, WritesChange } from "../log/change.js";
-import { recordSets } from "../log/history.js";
+import { recordSetAt, recordSets } from "../log/history.js";
 import type { Reader } from "../log/reader.js";
 import type { ThreadCache } from "../log/thread.js";
+import { metadataOf } from "./tuples.js";
 
 function threadConflict(): RedisDeltaError {
   const problem =
     "Another run or update has gone on from the checkpoint that this one started from, so this write was refused";
   const next = "Read the thread and repeat the turn, or make runs take turns with withLock().";
   return new RedisDeltaError("THREAD_CONFLICT", `${problem}. ${next}`);
+}
+
+function textRewritten(): RedisDeltaError {
+  const problem = "The thread's text was rewritten since this run read it, and this write could bring the old text back";
+  return new RedisDeltaError("THREAD_CONFLICT", `${problem}. Read the thread and repeat the turn.`);
 }
 
 function threadDeleted(): RedisDeltaError {
@@ -72,6 +78,7 @@ export class Turn implements Guard {
   check(reader: Reader, changes: readonly Change[]): Promise<void> | undefined {
     if (this.refusal) throw this.refusal;
     if (this.life !== undefined && (!reader.view.exists || reader.version.life !== this.life)) throw threadDeleted();
+    if (this.known && this.known.edition !== reader.version.edition) return this.checkEdition(reader, changes);
     if (!reader.view.exists || (this.start.isNamed && !this.hasWritten)) return undefined;
     if (reader.version === this.known && !this.takenNamespaces && !this.takenInputs) return undefined;
     return this.checkOthers(reader, changes);
@@ -92,6 +99,14 @@ export class Turn implements Guard {
       if (isFork || this.head === undefined || id > this.head) this.head = id;
       this.hasWritten = true;
     }
+  }
+
+  /** A turn outlives a prune, and a rewrite that has left the text as it was and that its serde can read. */
+  private async checkEdition(reader: Reader, changes: readonly Change[]): Promise<void> {
+    if (wordingOf(reader.version) !== wordingOf(this.known!)) throw textRewritten();
+    const head = (await recordSetAt(reader, ""))?.checkpoint;
+    if (head) await metadataOf(reader, head);
+    if (!this.start.isNamed || this.hasWritten) await this.checkOthers(reader, changes);
   }
 
   private async checkOthers(reader: Reader, changes: readonly Change[]): Promise<void> {

@@ -28,6 +28,23 @@ export function firstVersion(life = newTag(), edition = newTag()): Version {
   return { life, edition, events: 0, digest: 0, bytes: 0, deltas: 0, checkpoints: 0 };
 }
 
+const TAG_LENGTH = 8;
+const WORDING_LENGTH = 4;
+
+/** The end of an edition's name, which changes only when a rewrite has changed text. It is "" until then. */
+export function wordingOf({ edition }: Version): string {
+  return edition.slice(TAG_LENGTH);
+}
+
+/** The names of a log that is to take the place of this one. */
+export function successorOf(version: Version): Pick<Version, "life" | "edition"> {
+  return { life: version.life, edition: newTag() + wordingOf(version) };
+}
+
+export function reworded(version: Version): Version {
+  return { ...version, edition: version.edition.slice(0, TAG_LENGTH) + newTag().slice(0, WORDING_LENGTH) };
+}
+
 export function isSameEdition(a: Version, b: Version): boolean {
   return a.edition === b.edition && a.life === b.life;
 }

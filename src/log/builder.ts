@@ -22,9 +22,9 @@ export class LogBuilder implements Sink {
   private head: string | undefined;
   private headLinks: readonly number[] = [];
 
-  /** A log that takes the place of a thread's own keeps its `life`. */
-  constructor({ life }: { life?: string | undefined } = {}) {
-    this.draft = new Draft(firstVersion(life));
+  /** A log that takes the place of a thread's own is named by `successorOf`. */
+  constructor({ life, edition }: { life?: string | undefined; edition?: string } = {}) {
+    this.draft = new Draft(firstVersion(life, edition));
   }
 
   get nextNumber(): number {

@@ -4,7 +4,7 @@ import { lockTokenOf } from "../lock/lock.js";
 import { outcomeOf, ThreadChanged } from "../log/refusals.js";
 import type { Thread } from "../log/thread.js";
 import { toMs } from "../options.js";
-import { Alarm } from "./alarm.js";
+import { Alarm } from "../log/alarm.js";
 import { EventWriter, type Held } from "./event-writer.js";
 import { execute } from "./execute.js";
 import type { RunWorkerSettings } from "./options.js";

@@ -1,7 +1,7 @@
 import { RedisDeltaError } from "../errors.js";
 import { statusOf } from "../log/refusals.js";
 import type { Thread } from "../log/thread.js";
-import { Alarm } from "./alarm.js";
+import { Alarm } from "../log/alarm.js";
 import { type Batch, decodeBatch, type Logged, parseBatch } from "./batch.js";
 import { readRun, recordOf, type Report, runOf, type RunRecord, send } from "./report.js";
 import { tryFiling } from "./run-index.js";

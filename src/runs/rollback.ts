@@ -1,4 +1,4 @@
-import { versionText } from "../format/version.js";
+import { successorOf, versionText } from "../format/version.js";
 import { LogBuilder } from "../log/builder.js";
 import { markOf, readMark, recordsSince } from "../log/mark.js";
 import { Reader } from "../log/reader.js";
@@ -17,7 +17,7 @@ export function rollBack(thread: Thread, lockToken: string): Promise<void> {
     const reader = new Reader(thread, await sync(thread));
     const added = await recordsSince(reader, mark);
     if (added.length === 0) return;
-    const builder = new LogBuilder({ life: reader.version.life });
+    const builder = new LogBuilder(successorOf(reader.version));
     const copy = chainCopier(builder);
     for (const record of (await allRecords(reader)).slice(0, -added.length)) await copy(reader, record);
     const image = await builder.finish();

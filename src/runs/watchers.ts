@@ -1,7 +1,7 @@
 import { RedisDeltaError } from "../errors.js";
 import type { Keyspace } from "../log/keyspace.js";
 import type { Thread } from "../log/thread.js";
-import { Alarm } from "./alarm.js";
+import { Alarm } from "../log/alarm.js";
 import { endedRun, eventsGone, Feed, sameRun } from "./feed.js";
 import { readRun, type Report, type RunRecord } from "./report.js";
 import { type Run, type RunEvent, runNotFound } from "./run.js";

@@ -3,7 +3,7 @@ import { blockBytes } from "../../format/directory.js";
 import type { Image } from "../../format/image.js";
 import { type RecordSet, recordSetsOf } from "../../format/record-set.js";
 import type { StoredRecord } from "../../format/records.js";
-import { versionText } from "../../format/version.js";
+import { successorOf, versionText } from "../../format/version.js";
 import { LogBuilder } from "../../log/builder.js";
 import { markOf, readMark, recordsSince } from "../../log/mark.js";
 import { Reader } from "../../log/reader.js";
@@ -105,7 +105,7 @@ async function pruneOnce(thread: Thread, request: PruneRequest, lessons: Lessons
   };
   if (removed.length === 0) return result;
 
-  const builder = new LogBuilder({ life: reader.version.life });
+  const builder = new LogBuilder(successorOf(reader.version));
   const copy: Copier = lessons.unreadable ? chainCopier(builder) : valueCopier(builder);
   const compacted = Math.max(0, result.kept - (reader.version.checkpoints - reader.directory.compacted));
   const imageWith = async (added: readonly StoredRecord[]): Promise<Image> => {

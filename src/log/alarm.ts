@@ -1,4 +1,4 @@
-import type { Thread } from "../log/thread.js";
+import type { Thread } from "./thread.js";
 
 /** A message can be lost, and a thread that expires sends none. So a sleeper looks for itself this often. */
 const LOOK_AGAIN_MS = 2000;
@@ -9,7 +9,8 @@ export class Alarm {
   private wake: (() => void) | undefined;
   private unsubscribe: (() => void) | undefined;
 
-  private constructor(private readonly signal: AbortSignal) {}
+  /** By itself, it only keeps time. */
+  constructor(private readonly signal: AbortSignal) {}
 
   /** Whatever changes after this resolves will ring it. */
   static async on({ keyspace: { connection } }: Thread, key: string, signal: AbortSignal): Promise<Alarm> {
