@@ -53,3 +53,8 @@ export function parseImage(bytes: Buffer): Image {
   if (at + blockBytes(directory) !== bytes.length) throw damaged("the blocks do not fit their directory");
   return { directory, blocks: directory.rows.map(({ size }) => bytes.subarray(at, (at += size))) };
 }
+
+/** The same log, as that of another thread. */
+export function withLife({ directory, blocks }: Image, life: string, edition: string): Image {
+  return { directory: { ...directory, version: { ...directory.version, life, edition } }, blocks };
+}

@@ -99,8 +99,13 @@ async function tryUnshelving(thread: Thread): Promise<void> {
   const renews = thread.renews && (cache.state!.ttl ?? keyspace.settings.ttlMs) > 0;
   if (!(cache.shelved!.isOffloaded ? thread.bringsBack : renews)) return;
   await unshelve(thread, renews).catch((error: unknown) => {
-    if (!(error instanceof ThreadChanged) && !isError(error)) throw error;
+    if (isError(error, "THREAD_ERASED")) throw new ThreadChanged();
+    if (!isError(error)) throw error;
   });
+}
+
+function unlessChanged(error: unknown): void {
+  if (!(error instanceof ThreadChanged)) throw error;
 }
 
 function ask(thread: Thread, wantsHead: boolean): Promise<Reply | 0> {
@@ -117,7 +122,11 @@ async function catchUp(thread: Thread, wantsHead: boolean): Promise<View> {
     const { view, shelved } = cache;
     const [version, sealed] = [view?.version, view?.sealed];
     const reply = await ask(thread, wantsHead);
-    if (reply === 0 && cache.view === view) return view!;
+    if (reply === 0 && cache.view === view) {
+      // A scan may have left it shelved, or a server that took no write.
+      if (cache.shelved) await tryUnshelving(thread).catch(unlessChanged);
+      return view!;
+    }
     // The reply answers what was asked, and other calls may have taught the cache more since.
     if (reply === 0 || cache.view !== view || cache.shelved !== shelved || view?.sealed !== sealed) continue;
     const isOvertaken = view?.version !== version;

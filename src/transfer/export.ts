@@ -1,4 +1,4 @@
-import { imageBytes } from "../format/image.js";
+import { imageBytes, withLife } from "../format/image.js";
 import { checksumAfter, EXPORT_FORMAT, EXPORT_VERSION, PART_BYTES, type ThreadLine } from "./export-format.js";
 import type { ThreadImage } from "./image.js";
 
@@ -11,7 +11,8 @@ function textOf(line: object): string {
 function* linesOf(threadId: string, image: ThreadImage): Generator<ThreadLine> {
   const { updated, ttl, owner, info } = image;
   yield { type: "thread", threadId, updated, ttl, owner, info };
-  const bytes = Buffer.concat(imageBytes(image));
+  // An import gives the log a new life, so equal threads may as well have equal exports.
+  const bytes = Buffer.concat(imageBytes(withLife(image, "0", "0")));
   for (let at = 0; at < bytes.length; at += PART_BYTES) {
     yield { type: "data", data: bytes.toString("base64", at, at + PART_BYTES) };
   }

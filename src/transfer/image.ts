@@ -1,5 +1,5 @@
 import { isError } from "../errors.js";
-import type { Image } from "../format/image.js";
+import { type Image, withLife } from "../format/image.js";
 import { packOwner } from "../format/keys.js";
 import { newTag } from "../format/version.js";
 import { describe, describeRaw, factsOf, isLegacy, type RawDescription } from "../log/describe.js";
@@ -57,10 +57,6 @@ export function readImage(thread: Thread): Promise<ThreadImage> {
   });
 }
 
-function withNewLife({ directory, blocks }: Image): Image {
-  return { directory: { ...directory, version: { ...directory.version, life: newTag(), edition: newTag() } }, blocks };
-}
-
 /** The thread that is in the way, if any. One whose `meta` cannot be read is deleted to make room. */
 async function occupant(target: Thread, { overwrite, stamp }: Publishing): Promise<RawDescription | undefined> {
   try {
@@ -91,7 +87,7 @@ async function publish(target: Thread, log: Image, image: ThreadImage, publishin
   const ttl = publishing.ttl ?? image.ttl ?? kept?.ttl;
   const { keys } = target;
   const runKeys = raw ? [keys.runs, keys.events] : [];
-  const dropped = Object.keys(meta).filter((name) => !KEPT_FIELDS.test(name));
+  const dropped = [...Object.keys(meta), "runs", "busy", "mark"].filter((name) => !KEPT_FIELDS.test(name));
   const fields = {
     ...(kept ? await conversionOf(meta) : Object.fromEntries(dropped.map((name) => [name, ""]))),
     owner: owner === undefined ? "" : packOwner(owner),
@@ -121,7 +117,7 @@ async function publish(target: Thread, log: Image, image: ThreadImage, publishin
 
 /** Stores an image as `target`, whole or not at all. Throws `THREAD_EXISTS` if one of the terms does not hold. */
 export function writeImage(target: Thread, image: ThreadImage, publishing: Publishing): Promise<void> {
-  const log = withNewLife(image);
+  const log = withLife(image, newTag(), newTag());
   const { migration } = publishing;
   return untilSettled(async () => {
     try {

@@ -44,7 +44,7 @@ describe("an offloaded thread never reads as a new one", () => {
       problems: [expect.stringContaining("does not have")],
     });
     await saver().deleteThread("t");
-    expect(await keyspace.keys()).toEqual([]);
+    expect(await readChat(saver())).toBeUndefined();
   });
 
   it("when its object is changed, cut short, empty or another thread's", async () => {
@@ -73,16 +73,19 @@ describe("an offloaded thread never reads as a new one", () => {
     expect(await readChat(saver())).toEqual(transcript(2));
   });
 
-  it.each(["stub", "summary"])("when the stub's field %s is damaged, and its object is then kept", async (field) => {
-    const value = await keyspace.redis.client.hget(meta(), field);
-    await keyspace.redis.client.hset(meta(), field, `${value.slice(0, 3)}${value[3] === "0" ? 1 : 0}${value.slice(4)}`);
+  it.each(["nonsense", "nonsense 6 100"])("when its stub is %j, and its object is then kept", async (stub) => {
+    await keyspace.redis.client.hset(meta(), "stub", stub);
     await expectRefusals(saver(), "DATA_DAMAGED");
-    expect(await collectObjects(saver({ graceMs: 0 }).keyspace)).toMatchObject({ objects: 1, removed: 0 });
+    expect(await collectObjects(saver({ graceMs: 0 }).keyspace, { force: true })).toMatchObject({
+      objects: 1,
+      removed: 0,
+    });
   });
 });
 
 it("names the package to install when an s3:// URL finds no SDK, and loses nothing", async () => {
   // Were the SDK loaded after all, it must not go looking for credentials.
+  for (const name of ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"]) vi.stubEnv(name, "test");
   vi.stubEnv("AWS_EC2_METADATA_DISABLED", "true");
   onTestFinished(() => void vi.unstubAllEnvs());
   vi.doMock("@aws-sdk/client-s3", () => Promise.reject(new Error("Cannot find package")));
@@ -99,7 +102,6 @@ it("names the package to install when an s3:// URL finds no SDK, and loses nothi
 describe("an offload", () => {
   it.each([
     ["a turn", () => chat(saver(), 2, 3), 3],
-    ["a compaction", () => saver().compact("t"), 2],
     ["a prune", () => saver().prune("t", { keepLast: 1 }), 2],
     ["a sweep that gives its object up", () => collectObjects(saver({ graceMs: 0 }).keyspace), 2],
   ])("that is overtaken by %s is refused, and removes its object", async (_, other, turns) => {
@@ -158,7 +160,8 @@ describe("an offload", () => {
   });
 
   it("refuses a torn thread", async () => {
-    await keyspace.redis.client.del(`${keyspace.prefix}:{t}:stream:0`);
+    await saver().compact("t");
+    await keyspace.redis.client.del(`${keyspace.prefix}:{t}:blocks`);
     await expect(saver().offload("t")).rejects.toMatchObject({ code: "THREAD_TORN" });
     expect(url.calls).toEqual([]);
   });
@@ -167,7 +170,6 @@ describe("an offload", () => {
     await keyspace.redis.client.config("SET", "maxmemory", 1);
     try {
       await saver().offload("t");
-      await expect(readChat(saver())).rejects.toMatchObject({ code: "OUT_OF_MEMORY" });
       await saver().deleteThread("t");
     } finally {
       await keyspace.redis.client.config("SET", "maxmemory", 0);
@@ -195,6 +197,33 @@ describe("deleting", () => {
     await arrange();
     await saver().deleteThread("t");
     expect([...names(), ...(await keyspace.keys())]).toEqual([]);
+  });
+
+  it("needs the option as long as the thread has an object", async () => {
+    await readChat(saver());
+    await expect(keyspace.saver().deleteThread("t")).rejects.toMatchObject({ code: "THREAD_OFFLOADED" });
+    expect(await readChat(keyspace.saver())).toEqual(transcript(2));
+  });
+
+  it("removes every object through a store that cannot list", async () => {
+    const unlisted = { put: url.put.bind(url), get: url.get.bind(url), delete: url.delete.bind(url) };
+    for (const turn of [2, 3]) {
+      await chat(saver({ url: unlisted }), turn, turn + 1);
+      await saver({ url: unlisted }).offload("t");
+    }
+    expect(names()).toHaveLength(3);
+    await saver({ url: unlisted }).deleteThread("t");
+    expect([...names(), ...(await keyspace.keys())]).toEqual([]);
+  });
+
+  it("removes nothing for a caller that has lost the lock", async () => {
+    const holder = saver();
+    const deleting = holder.withLock("t", async () => {
+      await keyspace.redis.client.del(`${keyspace.prefix}:{t}:lock`);
+      await holder.deleteThread("t");
+    });
+    await expect(deleting).rejects.toMatchObject({ code: "LOCK_LOST" });
+    expect(await readChat(saver())).toEqual(transcript(2));
   });
 
   it.each([

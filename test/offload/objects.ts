@@ -1,8 +1,11 @@
-import { mkdtempSync, readdirSync, rmSync } from "node:fs";
+import { mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { pathToFileURL } from "node:url";
-import { afterEach, beforeEach } from "vitest";
+import { Redis } from "ioredis";
+import { afterEach, beforeEach, onTestFinished, vi } from "vitest";
+import { RedisDeltaSaver } from "../../src/index.js";
+import { startRedis } from "../support/servers/redis-server.js";
 
 /** A directory of objects for each test. */
 export function useDirectory() {
@@ -64,3 +67,31 @@ export class MapStore {
 }
 
 export const outage = () => Promise.reject(new Error("the store is down"));
+
+/** A Redis for one test, whose savers offload to `url`. */
+export async function deployment(url: unknown) {
+  const server = await startRedis();
+  const client = new Redis(server.url, { retryStrategy: () => 10 }).on("error", () => {});
+  onTestFinished(async () => (client.disconnect(), await server.stop()));
+  const dump = join(server.dir, "dump.rdb");
+  return {
+    server,
+    client,
+    saver: ({ graceMs, ...options }: any = {}) =>
+      new RedisDeltaSaver(client, { offload: { url, graceMs }, ...options }),
+    backUp: async () => (await client.save(), readFileSync(dump)),
+    async restore(backup: Buffer) {
+      await server.kill();
+      writeFileSync(dump, backup);
+      await server.restart();
+      await vi.waitFor(() => client.dbsize(), 10_000);
+    },
+  };
+}
+
+/** Runs `work` with this process's clock ahead. */
+export async function daysLater<Result>(days: number, work: () => Promise<Result>): Promise<Result> {
+  const now = Date.now;
+  const clock = vi.spyOn(Date, "now").mockImplementation(() => now() + days * 86_400_000);
+  return work().finally(() => clock.mockRestore());
+}

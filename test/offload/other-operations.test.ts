@@ -1,12 +1,10 @@
 import { MemorySaver } from "@langchain/langgraph-checkpoint";
-import { Redis } from "ioredis";
-import { beforeEach, describe, expect, it, onTestFinished, vi } from "vitest";
-import { migrate, RedisDeltaSaver } from "../../src/index.js";
-import { collectObjects } from "../../src/transfer/offload/collect.js";
+import { beforeEach, describe, expect, it } from "vitest";
+import { migrate } from "../../src/index.js";
+import { frozen, readingOf, thaw } from "../fixtures/releases.js";
 import { collect } from "../support/collect.js";
 import { chat, readChat, transcript, wholeHistory } from "../support/graphs.js";
-import { putValues, readValues, threadConfig } from "../support/scripted-thread.js";
-import { startRedis } from "../support/servers/redis-server.js";
+import { threadConfig } from "../support/scripted-thread.js";
 import { useKeyspace } from "../support/use-keyspace.js";
 import { exportText, importText } from "../transfer/threads.js";
 import { MapStore } from "./objects.js";
@@ -21,7 +19,9 @@ const isOut = async () =>
 describe("on an offloaded thread", () => {
   let before;
   beforeEach(async () => {
-    await chat(saver(), 0, 3);
+    const writer = saver();
+    await chat(writer, 0, 3);
+    await writer.end();
     const [listed] = await collect<any>(saver().listThreads());
     before = { listed, stats: await saver().stats("t"), history: await wholeHistory(saver()) };
     await saver().offload("t");
@@ -45,6 +45,14 @@ describe("on an offloaded thread", () => {
     await saver().deleteThread("t");
     expect(await readChat(keyspace.saver(), threadConfig("copy"))).toEqual(transcript(3));
     expect(await wholeHistory(elsewhere)).toEqual(before.history);
+  });
+
+  it("list with no thread id reads it and leaves it out, and a read of it then brings it back", async () => {
+    const reader = saver();
+    expect(await collect(reader.list({}))).toHaveLength(9);
+    expect(await isOut()).toBe(true);
+    expect(await readChat(reader)).toEqual(transcript(3));
+    expect(await isOut()).toBeUndefined();
   });
 
   it("a copy does not take its place unasked", async () => {
@@ -96,9 +104,11 @@ it("keeps a thread's owner and info in its stub, with changes made there", async
 });
 
 describe("a TTL", () => {
-  const minutesLeft = async () => [
-    ...new Set((await keyspace.ttls()).map((ms) => (ms < 0 ? ms : Math.ceil(ms / 60_000)))),
-  ];
+  async function minutesLeft() {
+    const keys = (await keyspace.keys()).filter((key) => key.includes("{t}"));
+    const ttls = await Promise.all(keys.map((key) => keyspace.redis.client.pttl(key)));
+    return [...new Set(ttls.map((ms) => (ms < 0 ? ms : Math.ceil(ms / 60_000))))];
+  }
 
   it("runs on while the thread goes out and comes back", async () => {
     await chat(saver({ defaultTTL: 10 }), 0, 1);
@@ -124,92 +134,16 @@ describe("a TTL", () => {
   });
 });
 
-describe("collecting leftovers", () => {
-  const sweep = (options = {}, terms = {}) =>
-    collectObjects(saver({ offload: { url, graceMs: 0 }, ...options }).keyspace, terms);
-
-  async function offloaded(writer, id: string) {
-    await putValues(writer, threadConfig(id), { id });
-    await writer.offload(id);
-  }
-
-  it("removes what expiry and returns left, after the grace, and nothing else", async () => {
-    const long = "é".repeat(500);
-    for (const id of ["out", long, "expired", `${long} expired`, "back"]) await offloaded(saver(), id);
-    const [name] = url.objects.keys();
-    url.objects.set(`${name.slice(0, 13)}notes.txt`, new Uint8Array());
-    for (const id of ["expired", `${long} expired`]) await saver().setThreadTTL(id, 0.0001);
-    await readValues(saver(), threadConfig("back"));
-    await vi.waitFor(async () => expect(await collect(saver().listThreads())).toHaveLength(3), 10_000);
-    expect(await sweep({ offload: { url } })).toMatchObject({ objects: 5, removed: 0 });
-    expect(await sweep()).toMatchObject({ objects: 5, removed: 3 });
-    expect(url.objects.size).toBe(3);
-    for (const id of ["out", long, "back"]) expect(await readValues(saver(), threadConfig(id))).toEqual({ id });
+it("sets the TTL and the info of a thread that release 0.2 offloaded, without its object", async () => {
+  const old = frozen("0.2", "offloaded, owned");
+  await thaw(keyspace.redis.client, keyspace.prefix, old, { store: url });
+  expect(await keyspace.saver().setThreadTTL(old.threadId, 10)).toBe(true);
+  expect(await keyspace.saver().setThreadInfo(old.threadId, { seen: true })).toMatchObject({
+    owner: "bob",
+    updatedAt: new Date(old.details.updatedAt),
+    info: { ...old.details.info, seen: true },
   });
-
-  it("leaves the objects of other prefixes and databases", async () => {
-    const clients = [new Redis(keyspace.redis.url, { db: 1 }), new Redis(keyspace.redis.url, { keyPrefix: "app:" })];
-    onTestFinished(() => clients.forEach((client) => client.disconnect()));
-    const others = clients.map((client) => new RedisDeltaSaver(client, { prefix: keyspace.prefix, offload: { url } }));
-    others.push(saver({ prefix: `${keyspace.prefix}2` }));
-    for (const other of others) await offloaded(other, "t");
-    expect(await sweep()).toMatchObject({ objects: 0, removed: 0 });
-    for (const other of others) expect(await readValues(other, threadConfig())).toEqual({ id: "t" });
-  });
-
-  /** A saver with the same prefix and place, on a server of its own that starts with a copy of the keys here. */
-  async function onAnotherServer() {
-    const server = await startRedis();
-    const other = new RedisDeltaSaver(server.url, { prefix: keyspace.prefix, offload: { url, graceMs: 0 } });
-    const client = new Redis(server.url);
-    onTestFinished(async () => {
-      client.disconnect();
-      await other.end();
-      await server.stop();
-    });
-    for (const key of await keyspace.keys()) await client.restore(key, 0, await keyspace.redis.client.dumpBuffer(key));
-    return other;
-  }
-
-  it("leaves the objects of another server with the same prefix and database", async () => {
-    const staging = await onAnotherServer();
-    for (const id of ["both", "production"]) await offloaded(saver(), id);
-    for (const id of ["both", "staging"]) await offloaded(staging, id);
-    expect(await sweep()).toMatchObject({ objects: 4, removed: 0, foreign: 2 });
-    expect(await collectObjects(staging.keyspace)).toMatchObject({ objects: 4, removed: 0, foreign: 2 });
-    expect(await readValues(saver(), threadConfig("production"))).toEqual({ id: "production" });
-    expect(await readValues(staging, threadConfig("staging"))).toEqual({ id: "staging" });
-  });
-
-  it("removes the leftovers of the server that it took over from, but nothing that one made later", async () => {
-    for (const id of ["expired", "out"]) await offloaded(saver(), id);
-    await keyspace.redis.client.del(`${keyspace.prefix}:{expired}:meta`);
-    const copy = await onAnotherServer();
-    await offloaded(saver(), "later");
-    expect(await collectObjects(copy.keyspace)).toMatchObject({ objects: 3, removed: 1, foreign: 1 });
-    for (const id of ["out", "later"]) expect(await readValues(saver(), threadConfig(id))).toEqual({ id });
-    expect(await collectObjects(copy.keyspace, { force: true })).toMatchObject({ removed: 1, foreign: 0 });
-  });
-
-  it("works for a user who may not call INFO", async () => {
-    await keyspace.redis.client.call("ACL", "SETUSER", "no-info", "on", ">password", "~*", "+@all", "-info");
-    const client = new Redis(keyspace.redis.url, {
-      username: "no-info",
-      password: "password",
-      enableReadyCheck: false,
-    });
-    onTestFinished(() => client.disconnect());
-    const limited = new RedisDeltaSaver(client, { prefix: keyspace.prefix, offload: { url, graceMs: 0 } });
-    await offloaded(limited, "expired");
-    await keyspace.redis.client.del(await keyspace.keys());
-    expect(await collectObjects(limited.keyspace)).toMatchObject({ objects: 1, removed: 1 });
-  });
-
-  it("holds back when Redis knows none of many threads, unless forced", async () => {
-    const writer = saver();
-    await Promise.all(Array.from({ length: 101 }, (_, at) => offloaded(writer, `t${at}`)));
-    await keyspace.redis.client.del(await keyspace.keys());
-    expect(await sweep()).toEqual({ objects: 101, removed: 0, foreign: 0, unrecognised: true });
-    expect(await sweep({}, { force: true })).toEqual({ objects: 101, removed: 101, foreign: 0, unrecognised: false });
-  });
+  expect(await collect(keyspace.saver().listThreads())).toMatchObject([{ offloaded: true }]);
+  expect(await readingOf(saver(), old.threadId, old.graph)).toEqual(old.read);
+  expect(Math.ceil((await saver().stats(old.threadId)).ttlMs / 60_000)).toBe(10);
 });

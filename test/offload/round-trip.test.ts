@@ -42,7 +42,7 @@ describe("a thread that goes out and comes back", () => {
   it("leaves a stub in Redis's compact encoding, and is not written twice", async () => {
     const writer = await offloadedChat();
     expect(await keyspace.redis.client.object("ENCODING", meta())).toMatch(/listpack|ziplist/);
-    expect(await keyspace.redis.client.memory("USAGE", meta())).toBeLessThan(300);
+    expect(await keyspace.redis.client.memory("USAGE", meta())).toBeLessThan(240);
     expect(await writer.offload("t")).toMatchObject({ offloaded: false, checkpoints: 6, objectBytes: 0 });
     expect(directory.files()).toHaveLength(1);
     await expect(writer.offload("none")).rejects.toMatchObject({ code: "THREAD_NOT_FOUND" });
@@ -68,7 +68,7 @@ describe("a thread that goes out and comes back", () => {
     const reads = await Promise.all(readers.flatMap((reader) => [readChat(reader), readChat(reader)]));
     expect(reads).toEqual(Array(16).fill(transcript(2)));
     expect(url.calls.length).toBeLessThanOrEqual(8);
-    expect((await keyspace.keys()).filter((key) => key.includes(":stage:"))).toEqual([]);
+    expect((await keyspace.keys()).filter((key) => key.endsWith(":stage"))).toEqual([]);
     await chat(writer, 2, 3);
     expect(await readChat(saver())).toEqual(transcript(3));
   });
@@ -83,10 +83,9 @@ describe("a thread that goes out and comes back", () => {
   it("gives up its object once the grace is over", async () => {
     await offloadedChat();
     await readChat(saver({ offload: { url: directory.url, graceMs: 0 } }));
-    await vi.waitFor(async () => {
-      expect(directory.files()).toEqual([]);
-      expect((await keyspace.redis.client.hkeys(meta())).toSorted()).toEqual(["format", "head", "layout", "state"]);
-    }, 10_000);
+    await expect.poll(directory.files, { timeout: 10_000 }).toEqual([]);
+    // Only a thread that names no object can be deleted without the option.
+    await vi.waitFor(() => keyspace.saver().deleteThread("t"), 10_000);
   });
 
   it("comes back again if Redis loses its return", async () => {
@@ -117,11 +116,15 @@ describe("a thread that goes out and comes back", () => {
       await writer.offload(id);
     }
     const names = directory.files().map((file) => relative(directory.path, file));
-    expect(names).toEqual(ids.map(() => expect.stringMatching(/^[0-9a-f]{12}\/[0-9a-f]{2}\/\d[a-z0-9._-]{1,254}$/)));
+    expect(names).toEqual(ids.map(() => expect.stringMatching(/^[0-9a-f]{12}-2\/[0-9a-f]{3}\/[a-z0-9._-]{1,255}$/)));
     expect((await collect<any>(writer.listThreads())).map(({ threadId }) => threadId).toSorted()).toEqual(
       ids.toSorted(),
     );
     for (const [at, id] of ids.entries()) expect(await readValues(saver(), threadConfig(id))).toEqual({ at });
+    for (const [at, id] of ids.entries()) {
+      await writer.deleteThread(id);
+      expect(directory.files()).toHaveLength(ids.length - at - 1);
+    }
   });
 });
 
@@ -140,7 +143,7 @@ describe("idleFor", () => {
   });
 });
 
-it("costs a thread that is in Redis no round trip and no call to the object store", async () => {
+it("costs a thread that is in Redis no round trip, and no object is read or written", async () => {
   const url = new MapStore();
   const roundTrips = async (options, id) => {
     const writer = keyspace.saver(options);

@@ -1,4 +1,6 @@
 import { randomBytes } from "node:crypto";
+import { once } from "node:events";
+import { createServer, request } from "node:http";
 import { DeleteObjectCommand, paginateListObjectsV2, PutObjectCommand } from "@aws-sdk/client-s3";
 import { afterAll, beforeAll, beforeEach, expect, it, onTestFinished, vi } from "vitest";
 import { collectObjects } from "../../src/transfer/offload/collect.js";
@@ -71,6 +73,33 @@ it("takes the server and the region from the URL, ahead of the variables", async
   expect(await objects()).toHaveLength(1);
 });
 
+it("needs no region for a server that the URL names", async () => {
+  vi.stubEnv("AWS_REGION", undefined);
+  await chat(saver(), 0, 1);
+  await saver(`s3://${s3.bucket}/${encodeURI(path())}?endpoint=${s3.endpoint}`).offload("t");
+  expect(await objects()).toHaveLength(1);
+});
+
+it("works through a host that refuses the SDK's checksum headers", async () => {
+  const host = createServer((asked, answer) => {
+    const { method, headers, url } = asked;
+    if (Object.keys(headers).some((name) => /^x-amz-(.*checksum|trailer)/.test(name)))
+      return answer.writeHead(501).end();
+    const relay = (reply) => reply.pipe(answer.writeHead(reply.statusCode, reply.headers));
+    return asked.pipe(request(s3.endpoint + url, { method, headers }, relay));
+  });
+  await once(host.listen(0, "127.0.0.1"), "listening");
+  onTestFinished(() => void host.close());
+  const strict = saver(
+    `s3://${s3.bucket}/${encodeURI(path())}?endpoint=http://127.0.0.1:${(host.address() as any).port}`,
+  );
+  await chat(strict, 0, 2);
+  expect(await strict.offload("t")).toMatchObject({ offloaded: true });
+  expect(await readChat(strict)).toEqual(transcript(2));
+  await strict.deleteThread("t");
+  expect(await objects()).toEqual([]);
+});
+
 it("collects the objects of expired threads", async () => {
   const writer = saver();
   for (const id of ["kept", "expired"]) {
@@ -78,7 +107,7 @@ it("collects the objects of expired threads", async () => {
     await writer.offload(id);
   }
   await writer.setThreadTTL("expired", 0.0001);
-  await expect.poll(keyspace.keys).toHaveLength(1);
+  await expect.poll(() => writer.getThreadInfo("expired")).toBeUndefined();
   expect(await collectObjects(writer.keyspace)).toMatchObject({ objects: 2, removed: 1 });
   expect(await objects()).toEqual([expect.stringMatching(/t-kept$/)]);
 });

@@ -83,8 +83,12 @@ it("the command offloads, shows, exports, collects and deletes", async () => {
   expect(await run("export", "--all", ...at)).toMatchObject({ code: 0, err: "Exported 2 threads.\n" });
 
   const [file] = directory.files();
-  writeFileSync(file.replace(/\d+(?=\.[0-9a-f]{16}\.t-)/, "1"), readFileSync(file));
-  expect((await run("collect", ...at)).out).toBe("Removed 1 of 3 objects.\n");
+  writeFileSync(file.replace(/\w+(?=\.[0-9a-f]{12}\.t-)/, "1"), readFileSync(file));
+  expect(await run("collect", ...at)).toMatchObject({
+    out: "Removed 0 of 3 objects.\n",
+    err: expect.stringContaining("Left 1 object that another Redis may be using."),
+  });
+  expect((await run("collect", "--force", ...at)).out).toBe("Removed 1 of 3 objects.\n");
   expect((await run("delete", "a", ...at)).code).toBe(0);
   expect(directory.files()).toHaveLength(1);
   expect(await readChat(saver(), threadConfig("b"))).toEqual(transcript(2));

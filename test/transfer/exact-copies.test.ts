@@ -28,11 +28,17 @@ describe.each(Object.entries(LISTS))("a thread with %s", (_, list) => {
         await importText(keyspace.saver({ prefix }), text);
         expect(await exportText(keyspace.saver({ prefix }))).toBe(text);
 
-        const stats = await plain.stats("t");
+        // A copy is sealed, so its bytes are not where the original's are.
+        const stats = await plain.stats("copy");
         expect(stats.checkpoints).toBe(checkpoints);
         expect(stats.recordBytes + stats.streamBytes + stats.segmentBytes + stats.snapshotBytes).toBe(stats.bytes);
-        expect(await collect(plain.listThreads())).toEqual(
-          Array(2).fill(expect.objectContaining({ checkpoints, bytes: stats.bytes, uncompacted: stats.uncompacted })),
+        expect(await collect(plain.listThreads())).toContainEqual(
+          expect.objectContaining({
+            threadId: "copy",
+            checkpoints,
+            bytes: stats.bytes,
+            uncompacted: stats.uncompacted,
+          }),
         );
         expect(await plain.verify("t")).toMatchObject({
           ok: true,

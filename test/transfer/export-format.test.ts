@@ -102,16 +102,19 @@ describe("a bad export names the line and leaves no key", () => {
 
   it("counting a CRLF once, even across chunks", async () => {
     const text = linesOf(await sample())
-      .with(9, "{")
+      .with(3, "{")
       .join("\r\n");
-    await expect(importText(keyspace.saver(), text, { chunk: 1 })).rejects.toMatchObject(atLine(10));
+    await expect(importText(keyspace.saver(), text, { chunk: 1 })).rejects.toMatchObject(atLine(4));
   });
 
   it("when its lines are sound and the thread is not", async () => {
     const source = keyspace.redis.saver();
     await chat(source, 0, 2);
     const image = await imageOf(source);
-    for (const change of [{ entries: image.entries.slice(1) }, { names: [] }, { members: [] }]) {
+    const [block] = image.blocks;
+    const version = { ...image.directory.version, checkpoints: 1 };
+    const flipped = Buffer.from(block).fill(~block[9], 9, 10);
+    for (const change of [{ blocks: [] }, { blocks: [flipped] }, { directory: { ...image.directory, version } }]) {
       expect(await refusal([await exportImages({ t: { ...image, ...change } })])).toMatchObject(atLine(2));
     }
     expect(await keyspace.keys()).toEqual([]);
@@ -125,8 +128,8 @@ describe("a bad export names the line and leaves no key", () => {
   );
 
   it("when it is of a newer version", async () => {
-    const error = await refusal([(await sample()).replace('"version":1', '"version":3')]);
-    expect(error).toMatchObject({ code: "FORMAT_TOO_NEW", message: expect.stringMatching(/^Line 1: .*version 3/) });
+    const error = await refusal([(await sample()).replace('"version":3', '"version":4')]);
+    expect(error).toMatchObject({ code: "FORMAT_TOO_NEW", message: expect.stringMatching(/^Line 1: .*version 4/) });
   });
 });
 

@@ -1,4 +1,5 @@
 import { quote, RedisDeltaError } from "../../errors.js";
+import { blockBytes } from "../../format/directory.js";
 import { parseVersion } from "../../format/version.js";
 import { describe, describeRaw, type Description, isLegacy } from "../../log/describe.js";
 import { convert } from "../../log/lifecycle.js";
@@ -80,7 +81,8 @@ async function depart(
   // This is about to be the only copy.
   if (!(await tier.objects.get(name))?.equals(bytes)) throw notReadBack(name);
   signal?.throwIfAborted();
-  const args = [described.stamp, object.id, object.time, stubText({ ...described, object: object.id })];
+  const stub = stubText({ ...described, object: object.id, bytes: blockBytes(image.directory) });
+  const args = [described.stamp, object.id, object.time, stub];
   outcomeOf(await thread.send("offload-commit", args, { moreKeys: [thread.keys.stage], replicate: true }));
   return bytes.length;
 }
