@@ -118,7 +118,7 @@ function ask(thread: Thread, wantsHead: boolean): Promise<Reply | 0> {
 
 async function catchUp(thread: Thread, wantsHead: boolean): Promise<View> {
   const { cache } = thread;
-  for (;;) {
+  for (let hasStartedOver = false; ;) {
     const { view, shelved } = cache;
     const [version, sealed] = [view?.version, view?.sealed];
     const reply = await ask(thread, wantsHead);
@@ -149,7 +149,8 @@ async function catchUp(thread: Thread, wantsHead: boolean): Promise<View> {
       if (error instanceof ThreadChanged || (error instanceof Diverged && isOvertaken)) continue;
       cache.forget();
       if (!(error instanceof Diverged)) throw error;
-      if (!view?.exists) throw damaged("the log fails its checksum");
+      if (!view?.exists || hasStartedOver) throw damaged("the log fails its checksum");
+      hasStartedOver = true;
     }
   }
 }

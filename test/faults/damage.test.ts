@@ -1,4 +1,5 @@
 import { isDeepStrictEqual } from "node:util";
+import { HumanMessage } from "@langchain/core/messages";
 import { Command } from "@langchain/langgraph";
 import { beforeEach, describe, expect, it } from "vitest";
 import { RedisDeltaSaver } from "../../src/index.js";
@@ -7,7 +8,7 @@ import { comparable, comparableTuple } from "../support/comparable.js";
 import { approvalsGraph, deltaList } from "../support/graphs.js";
 import { startNode } from "../support/servers/redis-node.js";
 import { threadConfig } from "../support/scripted-thread.js";
-import { type Random, seededRandom } from "../support/seeded-random.js";
+import { type Random, seededRandom, textOf } from "../support/seeded-random.js";
 import { forSuite, names } from "./support/fixtures.js";
 import { storedCells } from "./support/stored-cells.js";
 import { graphOn, takeTurn } from "./support/workload.js";
@@ -40,6 +41,14 @@ function flip(bytes: Buffer, at: number, random: Random): Buffer {
   return flipped;
 }
 
+/** The database as `writer` has it now, which no later seal of its own will change. */
+async function leftBy(writer) {
+  const stored = await storedCells(server.admin);
+  await writer.end();
+  await stored.restore();
+  return stored;
+}
+
 const HARMS = {
   "a flipped bit": (bytes, random) => flip(bytes, random.int(0, bytes.length - 1), random),
   // Lua reads the first bytes of each thing, and checks no checksum first.
@@ -56,9 +65,18 @@ const outcomeOf = (read: Promise<unknown>, isWhole: (value: any) => boolean) =>
     (error) => (NAMED.includes(error.code) && error.threadId === "t" ? error.code : `${error.code}: ${error.message}`),
   );
 
+async function fillBlocks(saver) {
+  const messages = (turn: number) =>
+    names(4, `${turn}`).map((id) => new HumanMessage({ id, content: textOf(id, 900) }));
+  for (let turn = 0; (await saver.stats("t")).snapshotBytes === 0; turn++) {
+    await graphOn(saver).invoke({ messages: messages(turn) }, { ...config, durability: "exit" });
+  }
+  await saver.end();
+}
+
 describe.each([
   ["as written", async () => {}],
-  ["compacted", (saver) => saver.compact("t")],
+  ["sealed, with a snapshot", fillBlocks],
   ["compacted and continued", (saver) => saver.compact("t").then(() => takeTurn(saver, "t", "later"))],
   ["pruned", (saver) => saver.prune("t", { keepLast: 2 })],
 ])("in a thread %s", (stage, maintain) => {
@@ -66,10 +84,10 @@ describe.each([
     "%s anywhere gives a named error or the right value",
     async (harmName, harm) => {
       const writer = cold();
-      for (const label of names(3)) await takeTurn(writer, "t", label);
+      for (const label of names(2)) await takeTurn(writer, "t", label);
       await maintain(writer);
+      const { cells, restore } = await leftBy(writer);
       const whole = { state: await READS.state(cold()), history: await READS.history(cold()) };
-      const { cells, restore } = await storedCells(server.admin);
       const random = seededRandom(SEED, stage, harmName);
       const faults = [];
       let noticed = 0;
@@ -113,7 +131,7 @@ describe.each([
         if (unreadable) noticed++;
         await restore();
       }
-      expect(faults).toEqual([]);
+      expect(faults, faults.join("; ")).toEqual([]);
       expect(noticed).toBeGreaterThan(0);
     },
     120_000 * ROUNDS,
@@ -130,9 +148,7 @@ it.each([
   for (const input of [{ done: ["start"] }, new Command({ resume: "yes" })]) await graph.invoke(input, config);
   const stored = (await collect<any>(writer.list(config))).map((tuple) => tuple.config.configurable);
   await settle(writer);
-  const { cells, restore } = await storedCells(server.admin);
-  await writer.end();
-  await restore();
+  const { cells, restore } = await leftBy(writer);
 
   const namespaces = [...new Set(stored.map(({ checkpoint_ns }) => checkpoint_ns))];
   const places = [...stored, ...namespaces.map((checkpoint_ns) => ({ thread_id: "t", checkpoint_ns }))];

@@ -35,12 +35,13 @@ async function live(session: RandomSession, tier: RandomOffloads | undefined, { 
   for (let action = 0; action < ACTIONS || (lacking.size > 0 && action < ACTIONS + 50); action++) {
     await tier?.beforeAction(session.threadId);
     await session.act();
-    if (lacking.has("several blocks") || lacking.has("a snapshot")) {
+    const isLong = !lacking.has("several blocks") && !lacking.has("a snapshot");
+    if (!isLong) {
       const { segments, snapshotBytes } = await session.connect().stats(session.threadId);
       if (segments > 2) lacking.delete("several blocks");
       if (snapshotBytes > 0) lacking.delete("a snapshot");
     }
-    if (compacts && session.random.chance(0.35)) await maintain(session, prunes && !lacking.has("a snapshot"));
+    if (compacts && session.random.chance(0.35)) await maintain(session, prunes && isLong);
     await session.checkSome();
     if (session.ledger.prunedCount > 0) lacking.delete("a prune");
     if (tier?.midway > 0) lacking.delete("an offload in the middle of a call");
