@@ -7,8 +7,10 @@ import type { Facts, Meta, Thread } from "./thread.js";
 /** A thread's `meta`, not yet interpreted. */
 export interface RawDescription {
   readonly meta: Meta;
-  /** What a replace or a deletion of the thread expects. */
+  /** What a replace of the thread expects. */
   readonly stamp: string;
+  /** Its stamp and its owner, byte for byte, since damage may have left either of them no text. */
+  readonly identity: readonly [stamp: Buffer, owner: Buffer | ""];
   /** How long it has left, or `null` when it does not expire. */
   readonly ttlMs: number | null;
   readonly hasKeys: boolean;
@@ -76,6 +78,7 @@ export async function describeRaw(thread: Thread): Promise<RawDescription | unde
   return {
     meta: metaOf(fields),
     stamp: String(stamp),
+    identity: [stamp, fields.find((_, i) => i % 2 === 1 && String(fields[i - 1]) === "owner") ?? ""],
     ttlMs: left < 0 ? null : left,
     hasKeys: hasKeys === 1,
     hasRightTypes: hasRightTypes === 1,

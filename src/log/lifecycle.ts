@@ -79,7 +79,7 @@ export async function deleteThread(
     const removed = JSON.stringify(await removeObjects(thread, meta));
     const oldKeys = facts && meta.format === String(FORMAT) ? [] : keys.legacy(ALL_LEGACY_STREAMS);
     const moreKeys = [keys.events, keys.stage, ...oldKeys];
-    const args = [raw?.stamp ?? "", meta.owner ?? "", markMs ?? "", lockToken, removed];
+    const args = [...(raw?.identity ?? ["", ""]), markMs ?? "", lockToken, removed];
     const reply = await thread.send("delete-thread", args, { moreKeys, replicate: true });
     if (statusOf(reply) === "stale") continue;
     thread.cache.forget();

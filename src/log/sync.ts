@@ -1,3 +1,4 @@
+import { isUtf8 } from "node:buffer";
 import { crc32 } from "node:zlib";
 import { damaged, isError } from "../errors.js";
 import { pageNames, parseDirectory, parseSealed, sealedText } from "../format/directory.js";
@@ -49,6 +50,8 @@ function takeDirectory(view: View, sealed: string, bytes: Buffer, pages: readonl
 
 /** Says whether the view is up to date. It is not when the reply was full. */
 function takeUpdate(cache: ThreadCache, [, fields, directory, events, pages]: Update, knownEvents: number): boolean {
+  // A write names the owner that it expects, and would never match one that is no text.
+  if (!isUtf8(fields[2])) throw damaged("the thread's owner cannot be read");
   const [stamp, sealed, owner, ttl, updated] = fields.map(String);
   const target = parseVersion(stamp);
   const isKnown = cache.view !== undefined && isSameEdition(cache.view.version, target);

@@ -174,3 +174,24 @@ it.each([
   }
   expect(noticed).toBeGreaterThan(stored.length);
 });
+
+it("a turn ends, and the thread can be deleted, when any short field is no longer text", async () => {
+  const writer = cold();
+  await takeTurn(writer, "t", "first");
+  await writer.setThreadInfo("t", { owner: "ada", title: "A title" });
+  await writer.setThreadTTL("t", 60);
+  await writer.compact("t");
+  const { cells, restore } = await leftBy(writer);
+  const fields = cells.filter(({ key, bytes }) => key.includes("{t}") && bytes.length < 100);
+  expect(fields.map(({ bytes }) => String(bytes))).toContain("ada");
+  for (const cell of fields) {
+    await cell.replace(Buffer.concat([Buffer.of(0xff), cell.bytes]));
+    const saver = cold();
+    const outcome = await outcomeOf(takeTurn(saver, "t", "second"), ({ messages }) => messages.length === 4);
+    expect(["whole", ...NAMED], cell.name).toContain(outcome);
+    await saver.deleteThread("t");
+    expect(await server.admin.keys("*{t}*"), cell.name).toEqual([]);
+    await saver.end();
+    await restore();
+  }
+});
