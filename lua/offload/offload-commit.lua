@@ -8,6 +8,7 @@
 
 local STAGE = KEYS[6]
 local expected_version, object, expected_note, stub = ARGV[1], ARGV[2], ARGV[3], ARGV[4]
+local expected_runs = ARGV[5]
 local LEFT_OUT = { version = true, sealed = true, returned = true, hold = true, holder = true }
 LEFT_OUT[SPARE .. object] = true
 
@@ -17,8 +18,8 @@ if stub_object() == object then
   redis.call("HSET", META, "stub", stub)
   return { "ok" }
 end
-local version, note, busy = unpack(redis.call("HMGET", META, "version", SPARE .. object, "busy"))
-if version ~= expected_version or note ~= expected_note or busy then
+local version, note, busy, runs = unpack(redis.call("HMGET", META, "version", SPARE .. object, "busy", "runs"))
+if version ~= expected_version or note ~= expected_note or busy or (runs or "") ~= expected_runs then
   return { "stale" }
 end
 
@@ -36,4 +37,17 @@ if left >= 0 then
 end
 redis.call("RENAME", STAGE, META)
 redis.call("UNLINK", LOG, BLOCKS)
+
+-- The latest run stays, so that looking it up brings nothing back.
+local latest = string.match(expected_runs, "^%d+")
+local run = latest and redis.call("HGET", RUNS, "run:" .. latest)
+if run then
+  local failure = redis.call("HGET", RUNS, "error:" .. latest)
+  redis.call("UNLINK", RUNS)
+  redis.call("HSET", RUNS, "run:" .. latest, run, "id:" .. cjson.decode(run).id, latest)
+  if failure then
+    redis.call("HSET", RUNS, "error:" .. latest, failure)
+  end
+  share_expiry()
+end
 return { "ok" }

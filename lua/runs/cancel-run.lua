@@ -1,4 +1,4 @@
--- Cancels a run that has not ended. Works on a full server.
+-- Cancels a run that has not ended, or with the id "" all such runs. Works on a full server.
 --
 -- KEYS: see lib/run
 -- Reply: the run's report, or a refusal
@@ -13,7 +13,9 @@ if refused then
   return refused
 end
 local number = summary() > 0 and number_of(id)
-if number then
+if id == "" then
+  cancel_all(how)
+elseif number then
   cancel(number, how)
 end
 return report(number)

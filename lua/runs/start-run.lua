@@ -43,10 +43,8 @@ end
 if owner ~= "" then
   redis.call("HSET", META, "owner", owner)
 end
-if busy and if_busy ~= "enqueue" then
-  for earlier = count, busy, -1 do
-    cancel(earlier, if_busy == "rollback" and "rollback" or "stop")
-  end
+if if_busy ~= "enqueue" then
+  cancel_all(if_busy == "rollback" and "rollback" or "stop")
 end
 
 local run = { id = id, graph = graph, created = time, attempts = 0, lost = 0, events = 0, kept = 1 }

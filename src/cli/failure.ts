@@ -9,6 +9,7 @@ const EXIT_OF: Partial<Record<ErrorCode, number>> = {
   INVALID_OPTION: EXIT.usage,
   INVALID_ARGUMENT: EXIT.usage,
   THREAD_NOT_FOUND: EXIT.notFound,
+  RUN_NOT_FOUND: EXIT.notFound,
   CONNECTION_FAILED: EXIT.unreachable,
   ACCESS_DENIED: EXIT.unreachable,
   TIMEOUT: EXIT.unreachable,

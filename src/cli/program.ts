@@ -2,6 +2,7 @@ import { createRequire } from "node:module";
 import { Command } from "commander";
 import { addWorker } from "./commands/worker.js";
 import { refuseMistypedFlags } from "./mistyped-flags.js";
+import { addRuns } from "./runs/subcommands.js";
 import { addStore } from "./store/subcommands.js";
 import { addLooking, addMaintaining, addTransferring } from "./subcommands.js";
 import { escapeLines, withoutPasswords } from "./text.js";
@@ -28,6 +29,7 @@ export function createProgram(): Command {
   addTransferring(program.commandsGroup("Transfer:"));
   addMaintaining(program.commandsGroup("Maintain:"));
   addWorker(program);
+  addRuns(program.commandsGroup("Runs:"));
   addStore(program.commandsGroup("Long-term memory:"));
   return program;
 }

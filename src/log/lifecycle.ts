@@ -6,6 +6,7 @@ import { describe, describeRaw, factsOf, isLegacy } from "./describe.js";
 import { areGivenUp, DELETING, objectsOf, stubText } from "./objects.js";
 import { outcomeOf, statusOf, threadOffloaded } from "./refusals.js";
 import { unshelve } from "./replace.js";
+import { dropFromRunIndex } from "./runs.js";
 import { sync } from "./sync.js";
 import type { Facts, Meta, Shared, Thread } from "./thread.js";
 import { untilSettled } from "./until-settled.js";
@@ -83,6 +84,7 @@ export async function deleteThread(
     const reply = await thread.send("delete-thread", args, { moreKeys, replicate: true });
     if (statusOf(reply) === "stale") continue;
     thread.cache.forget();
+    if (meta.runs) await dropFromRunIndex(thread, meta.runs);
     return { outcome: last || reply[1] === 1 ? "deleted" : "absent", facts: last };
   }
 }

@@ -20,10 +20,5 @@ export async function readMark(thread: Thread): Promise<string> {
 export async function recordsSince(reader: Reader, mark: string): Promise<StoredRecord[]> {
   const events = Number(mark.split(" ")[2]);
   if (markOf({ ...reader.version, events }) !== mark) throw new ThreadChanged();
-  const blocks = reader.blocks.filter(({ row }) => row.events > events);
-  await reader.fetch(blocks);
-  return [
-    ...blocks.flatMap((block) => block.recordsAfter(events)),
-    ...reader.tail.flatMap((event) => (event.version.events > events ? event.records : [])),
-  ];
+  return reader.recordsAfter(events);
 }

@@ -14,6 +14,8 @@ export interface Replacing {
   readonly fields?: Readonly<Record<string, string>> | undefined;
   /** The keys that go with the old log. */
   readonly oldKeys?: readonly string[] | undefined;
+  /** Stores what must be there before it commits. */
+  readonly prepare?: ((thread: Thread) => Promise<void>) | undefined;
   /** Whether it may go on when Redis is full. */
   readonly freesMemory?: boolean | undefined;
   /** Whether the thread's TTL starts anew. Otherwise it runs on. */
@@ -48,6 +50,7 @@ export async function replace(thread: Thread, image: Image, terms: Replacing): P
     holdMs: catchUp ? HOLD_MS : 0,
   };
   let { stamp } = terms;
+  await terms.prepare?.(thread);
   try {
     for (;;) {
       const directory = encodeDirectory(image.directory);
@@ -67,7 +70,9 @@ export async function replace(thread: Thread, image: Image, terms: Replacing): P
 
 /** The terms for replacing a thread as its cache has it, whether its log is in Redis or shelved. */
 export function replacing({ cache: { shelved, view } }: Thread): Replacing {
-  return shelved ? { stamp: shelved.stamp, fields: shelved.fields, oldKeys: shelved.oldKeys } : { stamp: view!.stamp };
+  if (!shelved) return { stamp: view!.stamp };
+  const { stamp, fields, oldKeys, prepare } = shelved;
+  return { stamp, fields, oldKeys, prepare };
 }
 
 /** Puts a shelved log in place: it converts a thread of an older format, or brings an offloaded one back. */

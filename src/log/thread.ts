@@ -50,6 +50,8 @@ export interface Shelved {
   readonly fields: Readonly<Record<string, string>>;
   /** The keys that go then. */
   readonly oldKeys: readonly string[];
+  /** What must be stored before it is put in place. */
+  readonly prepare?: ((thread: Thread) => Promise<void>) | undefined;
   readonly onPlaced?: (() => void) | undefined;
 }
 

@@ -3,6 +3,7 @@ import { packOwner, ThreadKeys, unpackOwner } from "../format/keys.js";
 import { describeRaw, factsOf, isLegacy } from "../log/describe.js";
 import { convert } from "../log/lifecycle.js";
 import { statusOf } from "../log/refusals.js";
+import { moveInRunIndex } from "../log/runs.js";
 import type { Operation } from "../redis/operation.js";
 import { type Shared, Thread, ThreadCache, type ThreadState } from "../log/thread.js";
 
@@ -20,6 +21,8 @@ export interface LabelledThread extends Label {
   /** How long the thread lives after it is used, as far as this process can tell. 0 is for ever. */
   readonly ttlMs: number;
   readonly isLegacy: boolean;
+  /** The field of meta, if the thread has runs. */
+  readonly runs: string | undefined;
 }
 
 export type Looked =
@@ -51,6 +54,7 @@ export async function lookAt(keyspace: Shared, operation: Operation, threadId: s
       updated: facts.updated,
       ttlMs,
       isLegacy: isLegacy(raw.meta),
+      runs: raw.meta.runs,
     };
   } catch (error) {
     if (!isError(error, "THREAD_TORN", "DATA_DAMAGED", "FORMAT_TOO_NEW")) throw error;
@@ -73,5 +77,7 @@ export async function readLabel({ keyspace, operation, id }: Thread): Promise<La
 export async function replaceLabel(thread: Thread, from: LabelledThread, to: Label): Promise<boolean> {
   if (from.isLegacy) await convert(thread);
   const args = [from, to].flatMap(({ owner, info }) => [owner === undefined ? "" : packOwner(owner), info ?? ""]);
-  return statusOf(await thread.send("relabel", args, { replicate: true })) === "ok";
+  if (statusOf(await thread.send("relabel", args, { replicate: true })) !== "ok") return false;
+  if (from.runs && from.owner !== to.owner) await moveInRunIndex(thread, from.runs, to.owner);
+  return true;
 }

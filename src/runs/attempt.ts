@@ -8,7 +8,7 @@ import { Alarm } from "../log/alarm.js";
 import { EventWriter, type Held } from "./event-writer.js";
 import { execute } from "./execute.js";
 import type { RunWorkerSettings } from "./options.js";
-import { loadValue, storeValue } from "./payload.js";
+import { loadValue, storeValue } from "../codec/stored-value.js";
 import { readRun, type Report, reportOf, send } from "./report.js";
 import type { RunRequest } from "./request.js";
 import { rollBack } from "./rollback.js";

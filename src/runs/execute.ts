@@ -7,6 +7,7 @@ import { untilSettled } from "../log/until-settled.js";
 import { unescape } from "../format/keys.js";
 import type { EventWriter, Held } from "./event-writer.js";
 import { type Opening, openingOf, type Situation, stateOf } from "./opening.js";
+import { configurableOf } from "./request.js";
 
 type ProtocolEvent = Parameters<EventWriter["addProtocolEvent"]>[0];
 type Chunk = [namespace: string[] | undefined, mode: string, data: unknown];
@@ -58,7 +59,6 @@ export async function execute(
   const opening = await openingOf({ ...situation, stored: isRetry ? await storedByRun(thread) : [] });
   signal.throwIfAborted();
   if (opening) await stream(situation, opening, unescape(record.id), writer, signal);
-  const { checkpoint_id: _forked, ...configurable } = situation.request.config.configurable ?? {};
-  const { tasks } = await stateOf(situation.graph, { configurable: { ...configurable, thread_id: thread.id } });
+  const { tasks } = await stateOf(situation.graph, { configurable: configurableOf(situation.request, thread.id, false) });
   return tasks.length > 0 ? "interrupted" : "done";
 }

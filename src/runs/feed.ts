@@ -31,6 +31,8 @@ export class Feed {
   /** Set once every event has been read. */
   ended: Run | undefined;
   failure: { readonly error: unknown } | undefined;
+  /** Resolves when it has stopped reading. */
+  readonly over: Promise<unknown>;
   watchers = 0;
   private events: Logged[] = [];
   /** Set from a gap until a batch that builds on nothing before it. */
@@ -43,7 +45,7 @@ export class Feed {
     private readonly number: number,
     private record: RunRecord,
   ) {
-    thread.operation
+    this.over = thread.operation
       .run(() => this.follow())
       .catch((error: unknown) => (this.failure = { error }))
       .finally(() => this.wakeAll());

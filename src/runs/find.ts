@@ -45,7 +45,7 @@ export async function findRuns(
     if (!report) return [];
     const fits = report.record?.status === status && (owner ?? report.owner) === report.owner;
     if (fits) return [{ entry, run: (await runOf(thread, report))! }];
-    await tryFiling(thread, report, entry);
+    await tryFiling(thread, report, entry.changed);
     return [];
   };
   const found: { entry: Entry; run: Run }[] = [];

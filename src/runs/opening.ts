@@ -5,7 +5,7 @@ import { Command, type StateSnapshot } from "@langchain/langgraph";
 import type { StoredRecord } from "../format/records.js";
 import type { RedisDeltaSaver } from "../saver/redis-delta-saver.js";
 import type { RunnableGraph } from "./options.js";
-import { isResumeMap, type RunRequest, waitingInterrupts } from "./request.js";
+import { configurableOf, isResumeMap, type RunRequest, waitingInterrupts } from "./request.js";
 
 export interface Opening {
   readonly input: unknown;
@@ -62,8 +62,7 @@ export async function openingOf({ saver, graph, threadId, request, stored }: Sit
   const { command, awaited } = request;
   const made = stored.filter((record) => record.kind === "checkpoint");
   const hasMovedOn = made.some(({ namespace }) => namespace === "");
-  const { checkpoint_id: forked, ...rest } = request.config.configurable ?? {};
-  const configurable = { ...rest, thread_id: threadId, ...(forked && !hasMovedOn ? { checkpoint_id: forked } : {}) };
+  const configurable = configurableOf(request, threadId, !hasMovedOn);
   const opening = (input: unknown): Opening => ({ input, configurable });
   const commanding = (resume?: unknown): Opening => opening(new Command({ ...(command as object), resume }));
   const state = (): Promise<StateSnapshot> => stateOf(graph, { configurable }, true);

@@ -1,12 +1,13 @@
 import { RedisDeltaError } from "../errors.js";
-import { unescape, unpackOwner } from "../format/keys.js";
+import { escape, packOwner, unescape, unpackOwner } from "../format/keys.js";
 import { outcomeOf, type Reply, wrongOwner } from "../log/refusals.js";
 import { unshelve } from "../log/replace.js";
+import { parseRuns } from "../log/runs.js";
 import { sync } from "../log/sync.js";
 import type { Thread } from "../log/thread.js";
 import { untilSettled } from "../log/until-settled.js";
 import type { Argument, ScriptName } from "../redis/connection.js";
-import { loadValue } from "./payload.js";
+import { loadValue } from "../codec/stored-value.js";
 import type { Run, RunFailure, RunStatus } from "./run.js";
 
 /** A run's record. docs/runs.md describes it. */
@@ -47,6 +48,13 @@ export interface Report {
   readonly ttlMs: number | undefined;
 }
 
+export function storedId(runId: unknown): string {
+  if (typeof runId === "string" && runId !== "") return escape(runId);
+  throw new RedisDeltaError("INVALID_ARGUMENT", "runId must be a string that is not empty.");
+}
+
+export const storedOwner = (owner: string | undefined): string => (owner === undefined ? "" : packOwner(owner));
+
 /** Runs a script that follows lua/runs/lib/run.lua. */
 export function send(thread: Thread, script: ScriptName, args: readonly Argument[], replicate = false): Promise<Reply> {
   return thread.send(script, args, { moreKeys: [thread.keys.events], replicate });
@@ -66,13 +74,13 @@ export function reportOf(reply: Reply): Report {
   }
   const [, thread, number, record, failure] = reply as [Buffer, unknown[], number, Buffer, Buffer];
   const [runs, owner, next, progress, ttlMs] = thread.map(String);
-  const [, latest, changed = 0] = runs.split(" ");
+  const { latest, changed } = parseRuns(runs);
   return {
     number,
     record: recordOf(record),
     failure,
     latest: latest as RunStatus | undefined,
-    changed: Number(changed),
+    changed,
     owner: owner === "" ? undefined : unpackOwner(owner),
     next: Number(next) || undefined,
     progress: progress as Report["progress"],

@@ -30,6 +30,12 @@ export interface RunRequest {
 
 const INTERRUPT_ID = /^[0-9a-f]{32}$/;
 
+/** A run is of its own thread's root graph. Without `forks`, it is at the head even if it named a checkpoint. */
+export function configurableOf({ config }: RunRequest, threadId: string, forks: boolean): Record<string, unknown> {
+  const { checkpoint_id: id, checkpoint_ns: _namespace, checkpoint_map: _map, ...rest } = config.configurable ?? {};
+  return { ...rest, thread_id: threadId, ...(forks && id ? { checkpoint_id: id } : {}) };
+}
+
 /** LangGraph knows a `Command` by its `lg_name`, and a `Send` by its fields. */
 export function commandOf(input: unknown): StoredCommand | undefined {
   const { lg_name: kind, resume, update, goto } = (input ?? {}) as Record<string, unknown>;

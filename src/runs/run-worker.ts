@@ -14,7 +14,7 @@ import { Attempt, type Attempted } from "./attempt.js";
 import { type RunWorkerOptions, runWorkerOptions, type RunWorkerSettings } from "./options.js";
 import { QUEUE_NAME, type RunJob, RunQueue } from "./queue.js";
 import { tryFiling } from "./run-index.js";
-import { Sweeper } from "./sweep.js";
+import { needsWorker, Sweeper } from "./sweep.js";
 
 /** A running worker. */
 export interface RunWorker {
@@ -118,13 +118,12 @@ class Runner {
       const attempted = await attempt.run();
       if (attempted === "unknown graph") return attempted;
       const { report, outcome } = attempted;
-      const isNext = report.progress === "waiting" || report.progress === "locked";
-      await Promise.all([isNext && this.queue.add(threadId), tryFiling(thread, report)]);
+      await Promise.all([needsWorker(report) && this.queue.add(threadId), tryFiling(thread, report)]);
       if (!outcome || !report.record) return attempted;
       const { id, graph, status, attempts } = report.record;
       const fields = { threadId, runId: unescape(id), graph: unescape(graph), status, attempts };
       if (status === "failed") this.log.error({ ...fields, err: outcome.error }, "run failed");
-      else this.log.debug(fields, status === "pending" ? "run handed back" : "run left");
+      else this.log.debug(fields, status === "pending" ? "run handed back" : "run ended");
       return attempted;
     });
     this.attempts.set(attempt, work);

@@ -2,7 +2,7 @@ import { randomUUID } from "node:crypto";
 import type { RunnableConfig } from "@langchain/core/runnables";
 import type { z } from "zod";
 import { sha1 } from "../format/bytes.js";
-import { escape, packOwner } from "../format/keys.js";
+import { escape } from "../format/keys.js";
 import { firstVersion, versionText } from "../format/version.js";
 import type { Reply } from "../log/refusals.js";
 import type { Thread } from "../log/thread.js";
@@ -10,9 +10,9 @@ import { migratorOf } from "../migrate/sides.js";
 import { indexOf, withEntry } from "../owners/confirm.js";
 import type { RedisDeltaSaver } from "../saver/redis-delta-saver.js";
 import type { startOptions } from "./options.js";
-import { loadValue, storeValue } from "./payload.js";
-import { type Report, reportOf, sendInPlace } from "./report.js";
-import { awaitedBy, commandOf, type RunRequest } from "./request.js";
+import { loadValue, storeValue } from "../codec/stored-value.js";
+import { type Report, reportOf, sendInPlace, storedOwner } from "./report.js";
+import { awaitedBy, commandOf, configurableOf, type RunRequest } from "./request.js";
 import { RunIndex } from "./run-index.js";
 
 export type Start = z.output<typeof startOptions>;
@@ -25,7 +25,7 @@ async function prepare(saver: RedisDeltaSaver, threadId: string, start: Start): 
   const stored = await storeValue(codec, command ? { command, config } : { input, config });
   if (command?.resume === undefined) return [stored, ""];
   const request = await loadValue<RunRequest>(codec, stored);
-  const configurable = { ...request.config.configurable, thread_id: threadId, checkpoint_ns: "" };
+  const configurable = configurableOf(request, threadId, true);
   const awaited = awaitedBy(request.command!.resume, await saver.getTuple({ configurable }));
   const answers = awaited.interrupts.length > 0 ? sha1(awaited.interrupts.join()).toString("base64url") : "";
   return [await storeValue(codec, { ...request, awaited }), answers];
@@ -42,7 +42,7 @@ export async function storeRun(saver: RedisDeltaSaver, thread: Thread, start: St
   ]);
   const run = [escape(start.runId ?? randomUUID()), escape(start.graph), request, start.ifBusy, answers];
   const store = (isIndexed: boolean): Promise<Reply> => {
-    const claim = [owner === undefined ? "" : packOwner(owner), isIndexed ? "1" : ""];
+    const claim = [storedOwner(owner), isIndexed ? "1" : ""];
     return sendInPlace(thread, "start-run", [...run, ...claim, versionText(firstVersion()), ttlMs], true);
   };
   const reply = await store(false);

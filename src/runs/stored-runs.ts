@@ -1,8 +1,8 @@
 import { locate, RedisDeltaError } from "../errors.js";
-import { escape, packOwner } from "../format/keys.js";
 import type { Thread } from "../log/thread.js";
 import { parseOptions } from "../options.js";
 import type { RedisDeltaSaver } from "../saver/redis-delta-saver.js";
+import { cancelRuns } from "./cancel.js";
 import { findRuns, type RunPage } from "./find.js";
 import {
   type CancelOptions,
@@ -16,17 +16,9 @@ import {
   type WaitOptions,
   waitOptions,
 } from "./options.js";
-import { readRun, reportOf, runOf, sendInPlace } from "./report.js";
-import { tryFiling } from "./run-index.js";
-import { type Run, type RunEvent, runNotFound } from "./run.js";
+import { readRun, runOf, storedId, storedOwner } from "./report.js";
+import type { Run, RunEvent } from "./run.js";
 import { Watchers } from "./watchers.js";
-
-function storedId(runId: unknown): string {
-  if (typeof runId === "string" && runId !== "") return escape(runId);
-  throw new RedisDeltaError("INVALID_ARGUMENT", "runId must be a string that is not empty.");
-}
-
-const storedOwner = (owner: string | undefined): string => (owner === undefined ? "" : packOwner(owner));
 
 /** All that can be done with runs without their queue. */
 export class StoredRuns {
@@ -66,14 +58,9 @@ export class StoredRuns {
 
   /** Resolves once the cancel is stored, to the run as it is then. A run that has ended stays as it is. */
   async cancel(threadId: string | number, runId: string, options: CancelOptions = {}): Promise<Run> {
-    const { owner, rollback } = parseOptions(cancelOptions, options, "cancel");
-    return this.inThread("cancelRun", threadId, async (thread) => {
-      const args = [storedId(runId), storedOwner(owner), rollback ? "rollback" : "stop"];
-      const report = reportOf(await sendInPlace(thread, "cancel-run", args, true));
-      if (!report.record) throw runNotFound();
-      await tryFiling(thread, report);
-      return (await runOf(thread, report))!;
-    });
+    const terms = parseOptions(cancelOptions, options, "cancel");
+    // An id that is missing must not stand for all the thread's runs.
+    return this.inThread("cancelRun", threadId, (thread) => cancelRuns(thread, runId ?? "", terms));
   }
 
   /** The run with an id, or the thread's latest; `undefined` when there is none. */

@@ -100,11 +100,12 @@ export class Watchers {
 
   private feedOf(name: string, threadId: string, number: number, record: RunRecord): Feed {
     const shared = this.feeds.get(name);
-    if (shared && !shared.failure) return shared;
+    if (shared && !shared.failure && !shared.ended) return shared;
     const { keyspace } = this;
     const thread = keyspace.coldThread(threadId, keyspace.operation("followRun", threadId, { paged: true }));
     const feed = new Feed(thread, number, record);
     this.feeds.set(name, feed);
+    void feed.over.then(() => this.feeds.get(name) === feed && this.feeds.delete(name));
     return feed;
   }
 }

@@ -20,6 +20,8 @@ const EXPORTS = {
     stampMessageIds withDiffChains`,
   "store/index.d.ts": `CopyFromOptions CopyFromResult RedisStore RedisStoreOptions StoreEmbeddings StoreGetOptions
     StoreItem StorePutOptions StoreSearchItem StoreSearchOptions StoreSource`,
+  "runs/index.d.ts": `CancelOptions FindOptions GetOptions JoinOptions Run RunEvent RunFailure RunPage RunStatus RunWorker
+    RunWorkerOptions RunnableGraph Runs RunsOptions StartOptions WaitOptions createRunWorker createRuns`,
   "opentelemetry/index.d.ts": "OpenTelemetryOptions enableOpenTelemetry",
   "worker/index.d.ts": `CompactionQueue CompactionQueueOptions CompactionWorker CompactionWorkerOptions Credentials
     IoredisClient WorkerLogger createCompactionQueue createCompactionWorker`,
@@ -101,7 +103,7 @@ describe("the tarball", () => {
     expect(await runApp(app, ...AS_EARLY_NODE_20, "app.cjs")).toEqual(HEALTHY);
   });
 
-  it("loads BullMQ only for the worker", async () => {
+  it("loads BullMQ only for the worker and for runs", async () => {
     const loadsBullMq = (name) =>
       run(
         app,
@@ -111,6 +113,7 @@ describe("the tarball", () => {
       );
     expect(await loadsBullMq("langgraph-redis-delta")).toBe("false\n");
     expect(await loadsBullMq("langgraph-redis-delta/worker")).toBe("true\n");
+    expect(await loadsBullMq("langgraph-redis-delta/runs")).toBe("true\n");
   });
 
   it("installs its command", async () => {

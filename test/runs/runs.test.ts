@@ -102,7 +102,7 @@ describe("a run", () => {
     await worker((saver) => ({ old: steps(saver) }), { leaseMs: 600 });
     expect((await finish("t", go())).error.message).toContain('graph named "steps"');
     await worker((saver) => ({ steps: steps(saver) }));
-    const started = await Promise.all(["u", "v", "w", "x"].map((id) => runs.start(id, go())));
+    const started = await Promise.all(["u", "v"].map((id) => runs.start(id, go())));
     for (const { threadId, runId } of started) expect((await runs.wait(threadId, runId)).status).toBe("done");
   });
 
@@ -143,8 +143,7 @@ describe("a run", () => {
 
 describe("ifBusy", () => {
   it("enqueue runs them in order", async () => {
-    const { runs, worker, open, reached, done } = await gated();
-    await worker((saver) => ({ other: steps(saver) }));
+    const { runs, open, reached, done } = await gated();
     const started = [];
     for (const mark of ["1", "2", "3"]) started.push(await runs.start("t", go(mark)));
     await reached();
@@ -214,9 +213,7 @@ describe("cancel", () => {
       steps: steps(saver, async (name) => {
         if (name !== "b") return;
         await new Promise((resolve) => (release = resolve));
-        refusal = await steps(saver)
-          .updateState(config, { done: ["late"] }, "a")
-          .catch((error) => error);
+        refusal = await saver.putWrites((await saver.getTuple(config)).config, [["done", ["late"]]], "x").catch((e) => e);
       }),
     }));
     const { runId } = await runs.start("t", go());

@@ -119,6 +119,12 @@ local function cancel(number, how)
   wake_all()
 end
 
+local function cancel_all(how)
+  for number = summary(), first_unfinished() or math.huge, -1 do
+    cancel(number, how)
+  end
+end
+
 -- A run, if there is one, with what the index and the queue need to know of its thread. See `reportOf` in src/runs.
 local function report(number)
   local runs, owner, busy = unpack(redis.call("HMGET", META, "runs", "owner", "busy"))

@@ -13,6 +13,8 @@ const [VERSION_AT, LENGTH_AT, LABEL_AT, HASH_BYTES] = [4, 5, 9, 32];
 export interface ObjectLabel {
   readonly threadId: string;
   readonly object: string;
+  /** The fields of the thread's key `runs`, with their values in base64. */
+  readonly runs?: readonly (readonly [string, string])[] | undefined;
 }
 
 const sha256 = (parts: readonly Buffer[]): Buffer =>

@@ -6,6 +6,7 @@ import { convert } from "../../log/lifecycle.js";
 import { sparesOf, stubText } from "../../log/objects.js";
 import { read } from "../../log/reader.js";
 import { outcomeOf, ThreadChanged, threadNotFound } from "../../log/refusals.js";
+import { readRunFields } from "../../log/runs.js";
 import { imageOf } from "../../log/seal.js";
 import type { Thread } from "../../log/thread.js";
 import { untilSettled } from "../../log/until-settled.js";
@@ -71,9 +72,12 @@ async function depart(
   if (!image) throw new ThreadChanged();
   // Damage is better found now than when the thread is next wanted.
   await assertSound(thread, image);
+  const { runs: summary = "" } = described.meta;
+  const fields = summary ? [...(await readRunFields(thread))] : undefined;
+  const runs = fields?.map(([field, value]) => [field, value.toString("base64")] as const);
   const [name, bytes] = [
     objectName(thread.id, object),
-    encodeObject({ threadId: thread.id, object: object.id }, image),
+    encodeObject({ threadId: thread.id, object: object.id, runs }, image),
   ];
   signal?.throwIfAborted();
   if (described.ttlMs !== null && tier.objects.canList) await vouchFor(thread, object);
@@ -82,7 +86,7 @@ async function depart(
   if (!(await tier.objects.get(name))?.equals(bytes)) throw notReadBack(name);
   signal?.throwIfAborted();
   const stub = stubText({ ...described, object: object.id, bytes: blockBytes(image.directory) });
-  const args = [described.stamp, object.id, object.time, stub];
+  const args = [described.stamp, object.id, object.time, stub, summary];
   outcomeOf(await thread.send("offload-commit", args, { moreKeys: [thread.keys.stage], replicate: true }));
   return bytes.length;
 }

@@ -5,13 +5,14 @@ import type { Keyspace } from "../../log/keyspace.js";
 import { deleteThread } from "../../log/lifecycle.js";
 import { DELETING, objectsOf, sparesOf, stubObject } from "../../log/objects.js";
 import { statusOf, ThreadChanged } from "../../log/refusals.js";
+import { restoreRunFields } from "../../log/runs.js";
 import type { ColdTier, Meta, Shelved, Thread } from "../../log/thread.js";
 import { untilSettled } from "../../log/until-settled.js";
 import { Finder } from "./finder.js";
 import { vouchFor } from "./ledger.js";
 import { folderOf, Maker, type ObjectId, objectName, parseId } from "./object-name.js";
 import { GuardedStore, type OwnStore } from "./object-store.js";
-import { openObject } from "./object.js";
+import { labelOf, type ObjectLabel, openObject } from "./object.js";
 import { type OffloadSettings, storeAt } from "./options.js";
 import { LONGEST_OFFLOAD_MS, parseIds, purge } from "./purge.js";
 
@@ -51,9 +52,10 @@ export class Tier implements ColdTier {
   }
 
   /** Nothing when the store does not have it. */
-  async open(thread: Thread, object: ObjectId): Promise<Image | undefined> {
+  async open(thread: Thread, object: ObjectId): Promise<(Image & Pick<ObjectLabel, "runs">) | undefined> {
     const bytes = await this.objects.get(objectName(thread.id, object));
-    return bytes && openObject({ threadId: thread.id, object: object.id }, bytes);
+    if (!bytes) return undefined;
+    return { ...(await openObject({ threadId: thread.id, object: object.id }, bytes)), runs: labelOf(bytes)?.runs };
   }
 
   async load(thread: Thread, id: string, meta: Meta): Promise<Shelved> {
@@ -72,7 +74,9 @@ export class Tier implements ColdTier {
       throw objectMissing(objectName(thread.id, object));
     }
     const fields = isLegacy(meta) ? (await import("../../legacy/index.js")).fieldsOf(meta) : {};
-    return { image, fields, oldKeys: [], onPlaced: () => this.tidyLater(thread.id, this.graceMs) };
+    const runs = image.runs?.map(([field, value]): [string, Buffer] => [field, Buffer.from(value, "base64")]);
+    const prepare = runs && ((placed: Thread): Promise<void> => restoreRunFields(placed, id, runs));
+    return { image, fields, oldKeys: [], prepare, onPlaced: () => this.tidyLater(thread.id, this.graceMs) };
   }
 
   removeAll(thread: Thread, meta: Meta): Promise<void> {

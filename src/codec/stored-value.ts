@@ -1,8 +1,8 @@
-import { type Codec, type Piece, plainPiece } from "../codec/codec.js";
-import { pack, unpack } from "../codec/wire.js";
 import { applyPatch, wholePatch } from "../delta/patch.js";
+import { type Codec, type Piece, plainPiece } from "./codec.js";
+import { pack, unpack } from "./wire.js";
 
-/** A run's request or error as stored: through the serde, as a checkpoint's values are. `value` is copied at once. */
+/** A value that is stored on its own, through the serde as a checkpoint's values are. It is copied at once. */
 export async function storeValue(codec: Codec, value: unknown): Promise<Buffer> {
   const captures = codec.capturing();
   const patch = wholePatch(captures.value(value));
