@@ -42,7 +42,15 @@ export interface Filing {
 
 export async function fileRuns(scope: IndexScope, threadId: string, filing: Filing): Promise<void> {
   const { latest = "", owner, changed, seen = 0, delayMs = "", claim = "" } = filing;
-  await askRunIndex(scope, "index-run", [escape(threadId), latest, tagInRunIndex(owner), changed, seen, delayMs, claim]);
+  await askRunIndex(scope, "index-run", [
+    escape(threadId),
+    latest,
+    tagInRunIndex(owner),
+    changed,
+    seen,
+    delayMs,
+    claim,
+  ]);
 }
 
 /** Removes a deleted thread from the index. `runs` is what its meta had. An entry that stays is only spare. */

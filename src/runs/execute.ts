@@ -59,6 +59,8 @@ export async function execute(
   const opening = await openingOf({ ...situation, stored: isRetry ? await storedByRun(thread) : [] });
   signal.throwIfAborted();
   if (opening) await stream(situation, opening, unescape(record.id), writer, signal);
-  const { tasks } = await stateOf(situation.graph, { configurable: configurableOf(situation.request, thread.id, false) });
+  const { tasks } = await stateOf(situation.graph, {
+    configurable: configurableOf(situation.request, thread.id, false),
+  });
   return tasks.length > 0 ? "interrupted" : "done";
 }

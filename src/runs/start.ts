@@ -34,7 +34,10 @@ async function prepare(saver: RedisDeltaSaver, threadId: string, start: Start): 
 /** Stores a run with its thread, unless it is there already. From then on the workers will find it. */
 export async function storeRun(saver: RedisDeltaSaver, thread: Thread, start: Start): Promise<Report> {
   const { ttlMs } = thread.keyspace.settings;
-  const owner = saver.threadOwners.of({ configurable: start.configurable ?? {}, context: start.context } as RunnableConfig);
+  const owner = saver.threadOwners.of({
+    configurable: start.configurable ?? {},
+    context: start.context,
+  } as RunnableConfig);
   const [[request, answers]] = await Promise.all([
     prepare(saver, thread.id, start),
     migratorOf(saver)!.pendingMigration(thread.id),

@@ -31,7 +31,7 @@ export class Sweeper {
   /** Looks at the threads that are due. Resolves to whether this worker has been chosen to rebuild the index. */
   async sweep(signal: AbortSignal): Promise<boolean> {
     const { keyspace } = this;
-    for (let isChosen = false; ; ) {
+    for (let isChosen = false; ;) {
       const operation = keyspace.operation("sweepRuns", undefined, { paged: true });
       const { rebuilds, claim, due } = await new RunIndex({ keyspace, operation }).claim(this.againMs, THREADS_AT_ONCE);
       isChosen ||= rebuilds;

@@ -1,38 +1,8 @@
-import { AIMessage } from "@langchain/core/messages";
-import { FakeListChatModel } from "@langchain/core/utils/testing";
-import { Annotation, MessagesAnnotation, START, StateGraph } from "@langchain/langgraph";
-import { onTestFinished } from "vitest";
+import { expect, onTestFinished } from "vitest";
 import { RedisDeltaSaver } from "../../src/index.js";
 import { createRuns, createRunWorker } from "../../src/runs/index.js";
 import { collect } from "../support/collect.js";
-import { plainList } from "../support/graphs.js";
-
-export const ANSWER = "Hello there";
-export const silent = { debug() {}, info() {}, warn() {}, error() {} };
-
-/** Streams its answer a letter at a time. */
-export const talker = (checkpointer) =>
-  new StateGraph(MessagesAnnotation)
-    .addNode("model", async ({ messages }) => ({
-      messages: [(await new FakeListChatModel({ responses: [ANSWER] }).invoke(messages)) as AIMessage],
-    }))
-    .addEdge(START, "model")
-    .compile({ checkpointer });
-
-/** The steps a, b and c in a row. Each awaits `visit`, and adds its name to the list `done`. */
-export function steps(checkpointer, visit: (name: string, config, state) => unknown = () => {}, options = {}) {
-  const { list = plainList, ...compiling } = options as any;
-  const graph = new StateGraph(Annotation.Root({ done: list() }));
-  for (const [previous, name] of [
-    [START, "a"],
-    ["a", "b"],
-    ["b", "c"],
-  ]) {
-    graph.addNode(name, async (state, config) => (await visit(name, config, state), { done: [name] }));
-    graph.addEdge(previous, name);
-  }
-  return graph.compile({ checkpointer, ...compiling });
-}
+import { silent, steps } from "./graphs.js";
 
 /** Holds the steps named `at` until `open()`, or until their run is aborted. */
 export function gate(at = "b") {
@@ -86,4 +56,10 @@ export function deployment({ url, connection = undefined }, saverOptions: any = 
   };
 }
 
-export const go = (mark = "in", more = {}) => ({ graph: "steps", input: { done: [mark] }, ...more });
+/** A deployment whose worker holds its runs at step b. */
+export async function gated(server, { saver = {}, worker = {}, graph = {} } = {}) {
+  const app = deployment(server, saver);
+  const held = gate();
+  const first = await app.worker((own) => ({ steps: steps(own, held.visit, graph) }), worker);
+  return { ...app, ...held, first };
+}

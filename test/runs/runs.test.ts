@@ -6,18 +6,12 @@ import { collect } from "../support/collect.js";
 import { deltaList, LISTS, wholeHistory } from "../support/graphs.js";
 import { threadConfig } from "../support/scripted-thread.js";
 import { useRedis } from "../support/use-redis.js";
-import { ANSWER, deployment, gate, go, steps, talker } from "./rig.js";
+import { ANSWER, go, steps, talker } from "./graphs.js";
+import { deployment, gated } from "./rig.js";
 
 const redis = useRedis();
 const hi = () => ({ messages: [new HumanMessage("hi")] });
 const config = threadConfig("t");
-
-async function gated(options = {}, at = "b") {
-  const app = deployment(redis);
-  const held = gate(at);
-  await app.worker((saver) => ({ steps: steps(saver, held.visit, options) }));
-  return { ...app, ...held };
-}
 
 describe("a run", () => {
   it("streams its tokens to a watcher, and again to one that comes late", async () => {
@@ -107,7 +101,7 @@ describe("a run", () => {
   });
 
   it("is the same run when its id is repeated, before and after its end", async () => {
-    const { runs, open, reached, done } = await gated();
+    const { runs, open, reached, done } = await gated(redis);
     const start = (mark) => runs.start("t", go(mark, { runId: "r {1}\ud800", ifBusy: "rollback" }));
     await Promise.all([start("in"), start("in")]);
     await reached();
@@ -129,7 +123,7 @@ describe("a run", () => {
   });
 
   it("takes turns with withLock", async () => {
-    const { runs, saver, open, ran } = await gated();
+    const { runs, saver, open, ran } = await gated(redis);
     open();
     const { runId } = await saver.withLock("t", async () => {
       const run = await runs.start("t", go());
@@ -143,7 +137,7 @@ describe("a run", () => {
 
 describe("ifBusy", () => {
   it("enqueue runs them in order", async () => {
-    const { runs, open, reached, done } = await gated();
+    const { runs, open, reached, done } = await gated(redis);
     const started = [];
     for (const mark of ["1", "2", "3"]) started.push(await runs.start("t", go(mark)));
     await reached();
@@ -154,7 +148,7 @@ describe("ifBusy", () => {
   });
 
   it("reject refuses a run until the thread is idle", async () => {
-    const { runs, finish, open, done } = await gated();
+    const { runs, finish, open, done } = await gated(redis);
     const { runId } = await runs.start("t", go("1", { ifBusy: "reject" }));
     await expect(runs.start("t", go("2", { ifBusy: "reject" }))).rejects.toMatchObject({
       code: "THREAD_BUSY",
@@ -170,7 +164,7 @@ describe("ifBusy", () => {
     ["interrupt", "1a3abc"],
     ["rollback", "3abc"],
   ])("%s cancels the running and the waiting", async (ifBusy, expected) => {
-    const { runs, open, reached, done } = await gated();
+    const { runs, open, reached, done } = await gated(redis);
     const earlier = [await runs.start("t", go("1")), await runs.start("t", go("2"))];
     await reached();
     const { runId } = await runs.start("t", go("3", { ifBusy }));
@@ -184,7 +178,7 @@ describe("ifBusy", () => {
 
 describe("cancel", () => {
   it("reaches the run's signal from another process, and keeps the finished steps", async () => {
-    const { runs, caller, reached, signals, done, events } = await gated();
+    const { runs, caller, reached, signals, done, events } = await gated(redis);
     const { runId } = await runs.start("t", go());
     await reached();
     await caller().cancel("t", runId);
@@ -213,7 +207,9 @@ describe("cancel", () => {
       steps: steps(saver, async (name) => {
         if (name !== "b") return;
         await new Promise((resolve) => (release = resolve));
-        refusal = await saver.putWrites((await saver.getTuple(config)).config, [["done", ["late"]]], "x").catch((e) => e);
+        refusal = await saver
+          .putWrites((await saver.getTuple(config)).config, [["done", ["late"]]], "x")
+          .catch((e) => e);
       }),
     }));
     const { runId } = await runs.start("t", go());
@@ -226,7 +222,7 @@ describe("cancel", () => {
   });
 
   it.each(Object.entries(LISTS))("with rollback leaves the history of %s as it was", async (_, list) => {
-    const { runs, saver, open, reached, finish } = await gated({ list });
+    const { runs, saver, open, reached, finish } = await gated(redis, { graph: { list } });
     await steps(saver, undefined, { list }).invoke({ done: ["before"] }, config);
     const before = await wholeHistory(saver, config);
     const { runId } = await runs.start("t", go("undone"));
@@ -240,7 +236,7 @@ describe("cancel", () => {
   });
 
   it.each([undefined, deltaList])("with rollback finds the old head after a prune in mid-run (%#)", async (list) => {
-    const { runs, saver, reached } = await gated({ list });
+    const { runs, saver, reached } = await gated(redis, { graph: { list } });
     const graph = steps(saver, undefined, { list });
     for (const mark of ["1", "2"]) await graph.invoke({ done: [mark] }, config);
     const { values, config: head } = await graph.getState(config);
@@ -250,5 +246,65 @@ describe("cancel", () => {
     await runs.cancel("t", runId, { rollback: true });
     await runs.wait("t", runId);
     expect(await graph.getState(config)).toMatchObject({ values, config: head, next: [] });
+  });
+});
+
+describe("a worker that closes", () => {
+  it("lets a run finish", async () => {
+    const { runs, first, reached, open } = await gated(redis, { worker: { graceMs: 60_000 } });
+    const { runId } = await runs.start("t", go());
+    await reached();
+    const closing = first.close();
+    const later = await runs.start("u", go());
+    open();
+    await closing;
+    expect(await runs.get("t", runId)).toMatchObject({ status: "done", attempts: 1 });
+    expect(await runs.get("u", later.runId)).toMatchObject({ status: "pending", attempts: 0 });
+  });
+
+  it("hands back the rest, which go on from their last step and use up no attempt", async () => {
+    const terms = { attempts: 1, leaseMs: 3_600_000 };
+    const { runs, first, reached, worker, events, done } = await gated(redis, { worker: terms });
+    const { runId } = await runs.start("t", go());
+    const following = events("t", runId);
+    await reached();
+    await first.close();
+    expect((await runs.get("t")).status).toBe("pending");
+    const ran = [];
+    await worker((saver) => ({ steps: steps(saver, (name) => ran.push(name)) }), terms);
+    const logged = (await following).map(({ event, data }) => (event === "updates" ? Object.keys(data)[0] : data));
+    expect(logged).toEqual(["a", { attempt: 2 }, "b", "c", { status: "done" }]);
+    expect([ran, await done()]).toEqual([
+      ["b", "c"],
+      ["in", "a", "b", "c"],
+    ]);
+  });
+});
+
+describe("bad input", () => {
+  it("is refused by name, and stores nothing", async () => {
+    const { runs, worker, saver, events } = deployment(redis);
+    const refusal = (code, text) => ({ code, message: expect.stringContaining(text) });
+    await expect(runs.start("t", go("in", { ifBusy: "later" }))).rejects.toMatchObject(
+      refusal("INVALID_OPTION", "ifBusy"),
+    );
+    await expect(runs.start("t", go("in", { version: "v3", streamMode: "values" }))).rejects.toMatchObject(
+      refusal("INVALID_OPTION", "version"),
+    );
+    await expect(runs.start("", go())).rejects.toMatchObject(refusal("INVALID_ARGUMENT", "thread_id"));
+    await expect(worker(() => ({ steps: steps(saver) }))).rejects.toMatchObject(
+      refusal("INVALID_OPTION", "graphs.steps"),
+    );
+    await expect(runs.find({ status: "done", cursor: "x" })).rejects.toMatchObject(
+      refusal("INVALID_ARGUMENT", "cursor"),
+    );
+    expect(await runs.get("t")).toBeUndefined();
+    const { runId } = await runs.start("t", go());
+    await expect(runs.cancel("t", undefined)).rejects.toMatchObject(refusal("INVALID_ARGUMENT", "runId"));
+    await expect(events("t", runId, { after: "x" })).rejects.toMatchObject(refusal("INVALID_ARGUMENT", "cursor"));
+    for (const call of [() => runs.wait("t", "no"), () => runs.cancel("t", "no"), () => events("t", "no")]) {
+      await expect(call()).rejects.toMatchObject({ code: "RUN_NOT_FOUND", threadId: "t" });
+    }
+    expect((await runs.get("t")).status).toBe("pending");
   });
 });

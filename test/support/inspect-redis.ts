@@ -16,6 +16,8 @@ async function contentOf(client: Redis, key: string): Promise<Buffer[]> {
   }
   if (type === "zset") return client.zrangeBuffer(key, 0, -1);
   if (type === "stream") return (await client.xrangeBuffer(key, "-", "+")).flat(2);
+  if (type === "list") return client.lrangeBuffer(key, 0, -1);
+  if (type === "set") return client.smembersBuffer(key);
   if (type === "none") return [];
   throw new Error(`Unexpected ${type} at ${key}`);
 }

@@ -38,5 +38,6 @@ export async function run(session: Session, _: [], flags: Flags): Promise<void> 
       : print(row(status, time(createdAt), name(graph), name(runId), name(threadId))));
     if (++count === flags.limit || outputClosed()) return;
   }
-  if (count === 0) tell((flags.status ?? flags.owner) ? "No run fits the filters." : "There are no runs under this prefix.");
+  if (count === 0)
+    tell((flags.status ?? flags.owner) ? "No run fits the filters." : "There are no runs under this prefix.");
 }
