@@ -153,7 +153,7 @@ describe("a holder", () => {
           const state = Array(50_000).fill(at);
           signal.addEventListener("abort", () => state.pop());
           if (at % 200 === 0) heaps.push(heap());
-          setImmediate(() => (at < 200 ? job(at + 1) : done()));
+          setImmediate(() => void (at < 200 ? job(at + 1) : done()));
         });
       void job(0);
     });

@@ -162,7 +162,7 @@ describe("streamWithLock gives the kind of stream that it was given", () => {
 
   it("a web stream whose cancellation stops the run", async () => {
     const saver = keyspace.saver();
-    let running;
+    let running: Promise<unknown> | undefined;
     const graph = graphOf(saver, (_, { signal }) => (running = once(signal, "abort")).then(() => ({})));
     const stream = await saver.streamWithLock("t", (signal) => graph.stream(ask(0), { ...VALUES, signal }));
     await expect.poll(() => running !== undefined).toBe(true);

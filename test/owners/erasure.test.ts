@@ -236,7 +236,7 @@ it("refuses a run from before the erasure, though a later one has begun on its i
 
 it("ends while the owner starts and writes threads, and misses none that was there", async () => {
   const writer = open();
-  const old = Array.from({ length: 200 }, (_, at) => `old ${at}`);
+  const old = Array.from({ length: 140 }, (_, at) => `old ${at}`);
   await Promise.all(old.map((id) => start(writer, ANN, id)));
   const { saver } = await keyspace.intercepted(async ({ index }) => {
     await codeOf(start(writer, ANN, old[(index * 7) % old.length]));

@@ -148,6 +148,12 @@ describe("the tarball", () => {
       // A library's own declarations must be able to name what these infer.
       export const channelsOf = async (saver: RedisDeltaSaver) => (await saver.stats("t")).channels;
       export const copyOf = (options: CompactionWorkerOptions) => ({ ...options });
+      export async function respond(saver: RedisDeltaSaver): Promise<Response> {
+        const graph = new StateGraph(MessagesAnnotation).compile();
+        const run = await saver.streamWithLock("t", () => graph.streamEvents({}, { version: "v3" }));
+        for await (const message of run.messages) await message.text;
+        return new Response(await saver.streamWithLock("t", () => graph.stream({}, { encoding: "text/event-stream" })));
+      }
       export async function main(url: string): Promise<void> {
         new StateGraph(MessagesAnnotation).compile({ checkpointer: await RedisDeltaSaver.fromUrl(url) });
         new StateGraph(MessagesAnnotation).compile({ store: await RedisStore.fromUrl(url) });

@@ -92,8 +92,8 @@ describe("a thread's job", () => {
 
 describe("a failure", () => {
   it.each([
-    ["THREAD_TORN", (stem) => redis.client.del(`${stem}:stream:0`)],
-    ["DATA_DAMAGED", (stem) => redis.client.hset(`${stem}:meta`, "state", "scribble")],
+    ["THREAD_TORN", (stem) => redis.client.del(`${stem}:meta`)],
+    ["DATA_DAMAGED", (stem) => redis.client.hset(`${stem}:meta`, "version", "scribble")],
   ])("%s ends that thread's job at once, and no other", async (code, damage) => {
     const { place, prefix, saver, queue } = setUp();
     for (const id of ["bad", "good"]) await talk(saver(), id, 3);
