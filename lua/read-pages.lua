@@ -1,7 +1,8 @@
 -- Returns pages of blocks, which never change.
 --
 -- KEYS: see lib/thread
--- Reply: {"ok", pages}; or, if one is gone, {"stale"} when the directory has changed too, and else {"torn"} or {"damaged"}
+-- Reply: {"ok", pages}. If one is gone, {"stale"} when the directory has changed too, and else
+--   {"torn"} or {"damaged"}
 
 -- @include lib/thread
 

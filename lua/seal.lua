@@ -1,5 +1,5 @@
--- Puts new blocks in the place of the events and blocks that they hold. The log says the same afterwards, so its version
--- stays, and so does whatever was appended meanwhile. Works on a full server.
+-- Puts new blocks in the place of the events and blocks that they hold. The log says the same afterwards, so its
+-- version stays, and so does whatever was appended meanwhile. Works on a full server.
 --
 -- KEYS: see lib/thread; then the stage
 -- Reply: {"ok"} or {"stale"}
