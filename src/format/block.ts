@@ -14,7 +14,7 @@ export interface Sections {
   readonly history: Buffer;
 }
 
-/** Writers deflate. Compaction uses Brotli, whose best takes ten times as long as its usual and saves a tenth. */
+/** Writers deflate. Compaction uses Brotli, whose best takes far longer than its usual and saves a tenth. */
 export type Effort = "quick" | "usual" | "best";
 
 const [DEFLATE, BROTLI] = [0, 1];
@@ -32,7 +32,7 @@ function compressor(effort: Effort, size: number): zlib.DeflateRaw | zlib.Brotli
     return zlib.createDeflateRaw({ chunkSize, flush: constants.Z_SYNC_FLUSH, level: size > LARGE_BYTES ? 1 : 6 });
   }
   const params = {
-    [constants.BROTLI_PARAM_QUALITY]: effort === "best" ? 10 : 5,
+    [constants.BROTLI_PARAM_QUALITY]: effort === "best" ? constants.BROTLI_MAX_QUALITY : 5,
     [constants.BROTLI_PARAM_SIZE_HINT]: size,
   };
   return zlib.createBrotliCompress({ chunkSize, flush: constants.BROTLI_OPERATION_FLUSH, params });
@@ -47,7 +47,7 @@ export async function encodeBlock({ snapshot, content, history }: Sections, effo
   sections.forEach((section, i) => head.writeUInt32BE(section.length, 1 + 4 * i));
   const chunks: Buffer[] = [];
   const stream = compressor(effort, size).on("data", (chunk: Buffer) => chunks.push(chunk));
-  const front = snapshot.length > 0 ? 1 : size > SMALL_BYTES && content.length > 0 ? 2 : 0;
+  const front = snapshot.length > 0 ? 1 : size > SMALL_BYTES && effort !== "best" && content.length > 0 ? 2 : 0;
   if (front > 0) {
     await new Promise((resolve) => stream.write(sections[front - 1], resolve));
     head.writeUInt32BE(byteCount(chunks) + stream.readableLength, 13);
