@@ -2,11 +2,10 @@ import { Command, MemorySaver } from "@langchain/langgraph";
 import { PostgresSaver } from "@langchain/langgraph-checkpoint-postgres";
 import { describe, expect, it, vi } from "vitest";
 import { migrate } from "../../src/index.js";
-import { stageThread } from "../../src/threads/stage.js";
-import { MIGRATOR } from "../../src/migrate/sides.js";
 import { approvalsGraph, chat, readChat, transcript } from "../support/graphs.js";
 import { useKeyspace } from "../support/use-keyspace.js";
 import { putLine, threadConfig } from "../support/scripted-thread.js";
+import { textOf } from "../support/seeded-random.js";
 import { hasPostgres } from "../support/use-postgres.js";
 import { holdReads, OTHER_SAVERS, tuplesOf, useOtherSavers } from "./use-savers.js";
 
@@ -133,21 +132,18 @@ it("leaves no key when it is stopped within a thread, and no migration status wh
   for (const ttl of await keyspace.ttls()) expect(ttl).toBeGreaterThan(30 * 60_000);
 });
 
-it("publishes nothing when what it had staged is gone", async () => {
+it("arrives whole although all that it had staged goes just before it is published", async () => {
   const old = new MemorySaver();
-  await chat(old, 0, 3);
-  const { held, reached, release } = holdReads(old, 5);
-  const migrating = migrate(held, keyspace.saver());
-  await reached;
-  await keyspace.redis.client.del(await keyspace.keys());
-  release();
-  await expect(migrating).rejects.toMatchObject({ code: "THREAD_TORN" });
-  expect(await keyspace.keys()).toEqual([]);
-});
-
-it("reports no success when all that it had staged goes just before it is published", async () => {
-  const thread = keyspace.saver()[MIGRATOR].thread("t");
-  await expect(stageThread(thread, {}, async () => {})).rejects.toMatchObject({ code: "THREAD_TORN" });
+  await putLine(old, config, 4, (step) => ({ file: textOf(step, 400_000) }));
+  let [hasStaged, hasLost] = [false, false];
+  const { saver } = await keyspace.intercepted(async ({ bytes }) => {
+    if (hasStaged && !hasLost && bytes < 100_000)
+      hasLost = (await keyspace.redis.client.del(await keyspace.keys())) > 0;
+    hasStaged ||= bytes >= 100_000;
+  });
+  await migrate(old, saver);
+  expect(hasLost).toBe(true);
+  expect(await tuplesOf(keyspace.saver())).toEqual(await tuplesOf(old));
 });
 
 it("keeps a turn that the target takes while it is being brought up to date, and its own TTL", async () => {

@@ -2,6 +2,7 @@ import type { Ids } from "../../checkpoint/ids.js";
 import { isError } from "../../errors.js";
 import { describe } from "../../log/describe.js";
 import type { Thread } from "../../log/thread.js";
+import { rewriteInfo } from "../../owners/info.js";
 import { ownerOf } from "../../owners/label.js";
 import { type Publishing, readImage, writeImage } from "../../transfer/image.js";
 import { Gaps } from "../gaps.js";
@@ -54,14 +55,16 @@ async function copy(
     terms.onCheckpoint?.(source.listed.length);
     return source.listed.length;
   }
-  const described = migrator && (await describe(migrator.thread(thread.id)));
+  const from = migrator?.thread(thread.id);
+  const described = from && (await describe(from));
   const replaying = {
     ...terms,
     ids,
     roundTrip: roundTripOf(source.saver.serde, target.serde, thread.keyspace.codec),
   };
   const mended = await gaps.mended(terms);
-  const kept = { ttl: described?.ttl, owner: ownerOf(described), info: described?.info };
+  const info = from && (await rewriteInfo(described?.info, from.keyspace.codec, thread.keyspace.codec));
+  const kept = { ttl: described?.ttl, owner: ownerOf(described), info };
   await writeImage(thread, { ...(await replay(thread, mended, replaying)), ...kept }, publishing);
   return mended.listed.length;
 }
