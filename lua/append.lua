@@ -9,7 +9,8 @@ local expected_version, expected_owner = ARGV[1], ARGV[2] -- "" for a new thread
 local next_version, next_owner, number, event = ARGV[3], ARGV[4], ARGV[5], ARGV[6]
 local default_ttl, lock_token = ARGV[7], ARGV[8]
 
-local meta = redis.call("HMGET", META, "format", "version", "sealed", "owner", "ttl", "expires", "hold", "runs", "followed")
+local meta =
+  redis.call("HMGET", META, "format", "version", "sealed", "owner", "ttl", "expires", "hold", "runs", "followed")
 local format, version, sealed, owner, ttl, expires, hold, runs, followed = unpack(meta)
 
 local is_expected
@@ -43,6 +44,7 @@ if next_owner ~= expected_owner then
   redis.call("HSET", META, "owner", next_owner)
 end
 renew(redis.call, tonumber(ttl) or tonumber(default_ttl), expires, time, not runs)
+-- See follow.lua.
 if followed and time < (tonumber(followed) or 0) then
   redis.pcall("PUBLISH", META, "")
 elseif followed then

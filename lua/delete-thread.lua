@@ -19,8 +19,8 @@ end
 if not passes_lock(lock_token) then
   return { "unlocked" }
 end
-local meta = redis.pcall("HMGET", META, "version", "owner", "erased", "busy")
-local version, owner, erased, busy = meta[1], meta[2], meta[3], meta[4]
+local meta = redis.pcall("HMGET", META, "version", "owner", "erased", "busy", "followed")
+local version, owner, erased, busy, followed = unpack(meta, 1, 5)
 if erased and not mark_ms then
   return { "ok", 0 }
 elseif not meta.err and not erased and redis.call("EXISTS", META) == 1 then
@@ -46,6 +46,9 @@ if busy then
   end
   redis.pcall("PUBLISH", RUNS, "")
   redis.pcall("PUBLISH", KEYS[6], "")
+end
+if followed then
+  redis.pcall("PUBLISH", META, "")
 end
 local found = redis.call("UNLINK", META, LOG, BLOCKS, RUNS, unpack(KEYS, 6))
 -- This may be a repeat. Something to delete, so that a WAIT after it covers the first run too.

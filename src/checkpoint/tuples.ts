@@ -12,12 +12,10 @@ import { setOwn } from "../codec/set-own.js";
 import { NAMES } from "../delta/bundle.js";
 import { Branch, Kind } from "../delta/node.js";
 import type { RecordSet } from "../format/record-set.js";
-import type { Cell, CheckpointRecord, Versions } from "../format/records.js";
+import { type CheckpointRecord, metadataCell, type Versions } from "../format/records.js";
 import { ancestryOf } from "../log/history.js";
 import type { Reader } from "../log/reader.js";
 import { configOf } from "./ids.js";
-
-const metadataCell = ({ metadata }: CheckpointRecord): Cell => ({ channel: "", links: [], piece: metadata });
 
 export async function metadataOf(reader: Reader, record: CheckpointRecord): Promise<CheckpointMetadata> {
   const [metadata] = await reader.thread.keyspace.codec.restore(await reader.values([metadataCell(record)]));

@@ -77,6 +77,7 @@ export function addTransferring(program: Command): void {
       .argument("[threads...]", "thread ids")
       .option("--all", "every thread under the prefix")
       .addOption(owner("every thread of this owner"))
+      .option("--readable", "only each thread's latest state and info, as plain JSON that cannot be imported")
       .hook("preAction", oneChoice("Either name threads or give --all, or --owner for one owner's.")),
     () => import("./commands/export.js"),
   );
@@ -130,6 +131,19 @@ export function addMaintaining(program: Command): void {
         }
       }),
     () => import("./commands/prune.js"),
+  );
+  runs(
+    program
+      .command("rewrite")
+      .description("store threads again through the serde of --config, or correct their text")
+      .argument("[threads...]", "thread ids")
+      .option("--all", "every thread under the prefix")
+      .addOption(owner("every thread of this owner"))
+      .option("--text <module>", "a module that exports `text`, a function that maps each string")
+      .option("--accept-loss", "let the serde change values that were stored without it")
+      .option("--dry-run", "report what it would do, and change nothing")
+      .hook("preAction", oneChoice("Either name threads or give --all, or --owner for one owner's.")),
+    () => import("./commands/rewrite.js"),
   );
   runs(
     namedOrAll(

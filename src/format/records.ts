@@ -72,6 +72,8 @@ export interface HistoryRecord extends Address {
 
 export type StoredRecord = CheckpointRecord | WritesRecord | HistoryRecord;
 
+export const metadataCell = ({ metadata }: CheckpointRecord): Cell => ({ channel: "", links: [], piece: metadata });
+
 export function linksOf(cells: readonly Cell[]): number[] {
   const links: number[] = [];
   for (const cell of cells) for (const link of cell.links) links.push(link);

@@ -107,13 +107,13 @@ export class Reader {
     return found.length > 0 ? new RecordSet(found) : undefined;
   }
 
-  /** Every record from the block at `first` on, in the order stored, a block or an event at a time. */
+  /** Every record from the block at `first` on, in the order stored, a block at a time and then the tail. */
   async *records(first = 0): AsyncGenerator<readonly StoredRecord[]> {
     for (let i = first; i < this.blocks.length; i++) {
       if (!this.blocks[i].hasRecords) await this.fetchOnward(i);
       yield this.blocks[i].records();
     }
-    for (const event of this.tail) yield event.records;
+    yield this.tail.flatMap((event) => event.records);
   }
 
   /** The records of the events that follow `event`. */

@@ -99,6 +99,28 @@ export const pruneOptions = optionsObject({
   "give keepLast, keepTurns or olderThan",
 );
 
+export const changesOptions = optionsObject({
+  /** The `cursor` of the last checkpoint that was handled. By default it starts at the oldest. */
+  after: z.string().optional(),
+  /** Wait for more checkpoints, instead of ending at the newest. */
+  follow: z.boolean().default(false),
+  /** With `false`, `changes` is left out and no value is opened. */
+  values: z.boolean().default(true),
+  /** Ends the loop, which throws the signal's reason. */
+  signal,
+});
+
+export const rewriteOptions = optionsObject({
+  /** Maps every string value. It must give the same result for the same string. */
+  text: z.custom<(text: string) => string>((value) => typeof value === "function", "expected a function").optional(),
+  /** Let the serde change values that were stored without it, such as a `Date` to text. */
+  acceptLoss: z.boolean().default(false),
+  /** Report what it would do, and change nothing. */
+  dryRun: z.boolean().default(false),
+  /** Stops the work before it commits. */
+  signal,
+});
+
 export const offloadOptions = optionsObject({
   /** Leave the thread in Redis if it is locked, or was written or came back less than this many minutes ago. */
   idleFor: minutes.or(z.literal(0)).optional(),
@@ -113,6 +135,8 @@ export const copyOptions = optionsObject({
 
 export type CompactOptions = z.input<typeof compactOptions>;
 export type PruneOptions = z.input<typeof pruneOptions>;
+export type ChangesOptions = z.input<typeof changesOptions>;
+export type RewriteOptions = z.input<typeof rewriteOptions>;
 export type OffloadOptions = z.input<typeof offloadOptions>;
 export type CopyOptions = z.input<typeof copyOptions>;
 export type RedisDeltaSaverOptions = z.input<typeof saverOptions>;

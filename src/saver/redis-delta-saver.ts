@@ -8,15 +8,18 @@ import {
   type CheckpointTuple,
   type PendingWrite,
 } from "@langchain/langgraph-checkpoint";
+import type { CheckpointChanges } from "../checkpoint/feed/feed.js";
 import { Ids, threadOf } from "../checkpoint/ids.js";
 import { deltaHistories } from "../checkpoint/tuples.js";
 import { nextVersion } from "../checkpoint/versions.js";
+import { isError } from "../errors.js";
 import type { DeltaChannelHistory } from "../langgraph.js";
 import type { CompactResult } from "../maintenance/compact.js";
 import type { ThreadStats } from "../maintenance/inspect/stats.js";
 import type { ThreadSummary } from "../maintenance/inspect/summaries.js";
 import type { VerifyResult } from "../maintenance/inspect/verify.js";
 import type { PruneResult } from "../maintenance/prune/prune.js";
+import type { RewriteResult } from "../maintenance/rewrite/rewrite.js";
 import { Migrator } from "../migrate/in/migrator.js";
 import { MIGRATOR } from "../migrate/sides.js";
 import { minutes, parseOptions, toMs } from "../options.js";
@@ -36,9 +39,22 @@ import { WriteQueue } from "../log/write-queue.js";
 import type { OffloadResult } from "../transfer/offload/offload.js";
 import { Calls } from "./calls.js";
 import { type LockedStream, lockedStream, type OpenStream } from "./locked-stream.js";
-import { compact, offload, prune, readImage, stats, summaries, verify, writeImage } from "./on-first-use.js";
+import {
+  changes,
+  compact,
+  offload,
+  prune,
+  readImage,
+  rewrite,
+  stats,
+  summaries,
+  verify,
+  writeImage,
+} from "./on-first-use.js";
 import { openKeyspace, queueWhenDue } from "./open-keyspace.js";
 import {
+  type ChangesOptions,
+  changesOptions,
   type CompactOptions,
   compactOptions,
   type CopyOptions,
@@ -49,6 +65,8 @@ import {
   offloadOptions,
   type PruneOptions,
   pruneOptions,
+  type RewriteOptions,
+  rewriteOptions,
   urlOptions,
 } from "./options.js";
 import {
@@ -250,6 +268,32 @@ export class RedisDeltaSaver extends BaseCheckpointSaver {
     const { keepLast = 1, keepTurns, olderThan, dryRun, signal } = parseOptions(pruneOptions, options ?? {}, "prune");
     const since = typeof olderThan === "number" ? Date.now() - toMs(olderThan) : (olderThan?.getTime() ?? Infinity);
     return this.maintain("prune", threadId, (thread) => prune(thread, { keepLast, keepTurns, since, dryRun, signal }));
+  }
+
+  /**
+   * Each checkpoint of a thread in the order stored, in all namespaces, with what it changed against its parent.
+   *
+   * @example
+   * for await (const { cursor, changes } of saver.changes(id, { after, follow: true, signal })) publish(cursor, changes);
+   */
+  async *changes(threadId: string | number, options: ChangesOptions = {}): AsyncGenerator<CheckpointChanges> {
+    const request = parseOptions(changesOptions, options, "changes");
+    const thread = this.coldThread("changes", threadId);
+    await this[MIGRATOR].pendingMigration(thread.id);
+    yield* thread.operation.each(changes(thread, request));
+  }
+
+  /**
+   * Stores all of a thread's history again through this saver's serde, to change its key, and with `text` to correct its
+   * strings. Ids, forks, interrupts, owner and TTL stay. If it rejects, repeat it.
+   */
+  async rewrite(threadId: string | number, options: RewriteOptions = {}): Promise<RewriteResult> {
+    const request = parseOptions(rewriteOptions, options, "rewrite");
+    await this[MIGRATOR].pendingMigration(threadId);
+    // Rewriting every thread must not fill Redis with the idle ones. One that is in use stays.
+    const offloadAgain = (): Promise<unknown> =>
+      this.offload(threadId).catch((error: unknown) => isError(error, "THREAD_BUSY") || Promise.reject(error));
+    return this.maintain("rewrite", threadId, (thread) => rewrite(thread, request, offloadAgain));
   }
 
   /** Writes the thread to the object store, and leaves a stub in Redis. The next read or write brings it back. */

@@ -11,11 +11,13 @@ const HEALTHY_THREAD = { texts: ["Hi.", "Hello."], ownConstructors: [true, true]
 const HEALTHY = { worker: "function", plain: HEALTHY_THREAD, diff: HEALTHY_THREAD, remembered: [{ likes: "tea" }] };
 // A name that has been released stays for good, so adding one here is a promise.
 const EXPORTS = {
-  "index.d.ts": `ChannelReport ChannelStats CompactOptions CompactResult CopyOptions Credentials DeleteThreadOptions
+  "index.d.ts": `ChangesOptions ChannelReport ChannelStats CheckpointChanges
+    CompactOptions CompactResult CopyOptions Credentials DeleteThreadOptions
     DeleteThreadsOptions DiffChainValue DiffChannel DiffChannelOptions DiffDelta ErrorCode
     FindThreadsOptions FoundThread FromUrlOptions LockOptions MigrateOptions MigrateProgress
     MigrateResult ObjectStore OffloadOptions OffloadResult OperationEvent PruneOptions PruneResult
-    RedisDeltaError RedisDeltaSaver RedisDeltaSaverOptions ThreadDetails ThreadInfo ThreadInfoChanges
+    RedisDeltaError RedisDeltaSaver RedisDeltaSaverOptions RewriteOptions RewriteResult StateChange
+    ThreadDetails ThreadInfo ThreadInfoChanges
     ThreadPage ThreadStats ThreadSummary VerifyResult checkChannels flattenDiffChannels migrate
     stampMessageIds withDiffChains`,
   "store/index.d.ts": `CopyFromOptions CopyFromResult RedisStore RedisStoreOptions StoreEmbeddings StoreGetOptions

@@ -1,12 +1,13 @@
+import { isOfApplication, type StateChange, StateChanges, stepTo } from "../../checkpoint/feed/state-changes.js";
 import { quote, RedisDeltaError } from "../../errors.js";
 import { describe } from "../../log/describe.js";
+import { read } from "../../log/reader.js";
 import { threadNotFound } from "../../log/refusals.js";
 import type { Thread } from "../../log/thread.js";
 import { name } from "../format.js";
 import { print, printJson, tell } from "../output.js";
 import type { Session } from "../session.js";
 import { abbreviated } from "../state/abbreviate.js";
-import { type Change, changesOf } from "../state/changes.js";
 import { plain } from "../state/plain.js";
 import { readState, type State } from "../state/read-state.js";
 import { changeLines, channelLines, labelled } from "../state/render.js";
@@ -19,13 +20,11 @@ interface Flags {
   full?: boolean;
 }
 
-const INTERNAL = /^(branch:|join:|__pregel_|__no_writes__$)/;
-
 const notFound = (problem: string): RedisDeltaError => new RedisDeltaError("THREAD_NOT_FOUND", problem);
 const parentOf = ({ tuple }: State): string | undefined => tuple.parentConfig?.configurable?.checkpoint_id;
 
 function isWanted({ channel: named, internal }: Flags): (channel: string) => boolean {
-  return (channel) => (named ? named.includes(channel) : internal === true || !INTERNAL.test(channel));
+  return (channel) => (named ? named.includes(channel) : internal === true || isOfApplication(channel));
 }
 
 async function stateAt(thread: Thread, id: string | undefined, flags: Flags): Promise<State> {
@@ -38,12 +37,16 @@ async function stateAt(thread: Thread, id: string | undefined, flags: Flags): Pr
   throw notFound(`There is no checkpoint ${id === undefined ? "" : `${quote(id)} `}in ${where}.`);
 }
 
-async function changesAt(thread: Thread, state: State, flags: Flags): Promise<Change[]> {
-  const parentId = parentOf(state);
-  if (parentId === undefined) return [...changesOf(new Map(), state.channels)];
-  const parent = await readState(thread, flags.namespace, parentId, isWanted(flags));
-  if (!parent) throw notFound("The checkpoint's parent is no longer stored, so there is nothing to compare it with.");
-  return [...changesOf(parent.channels, state.channels)];
+function changesAt(thread: Thread, { tuple }: State, flags: Flags): Promise<StateChange[]> {
+  return read(thread, async (reader) => {
+    const record = (await reader.find(flags.namespace, tuple.checkpoint.id))?.checkpoint;
+    const step = record && (await stepTo(reader, record));
+    if (!step || (step.record.parentId !== undefined && !step.parent?.checkpoint)) {
+      throw notFound("The checkpoint's parent is no longer stored, so there is nothing to compare it with.");
+    }
+    const changes = await new StateChanges(reader, isWanted(flags)).of(step);
+    return changes.map((change) => ({ ...change, value: plain(change.value) }));
+  });
 }
 
 function heading(state: State): string[] {

@@ -1,5 +1,5 @@
+import type { StateChange } from "../../checkpoint/feed/state-changes.js";
 import { name, plural } from "../format.js";
-import type { Change } from "./changes.js";
 import { isRecord, isTagged } from "./plain.js";
 import type { ChannelView } from "./read-state.js";
 
@@ -53,7 +53,7 @@ export function channelLines(channel: string, view: ChannelView): string[] {
   ];
 }
 
-export function changeLines({ op, path: [channel, ...rest], value }: Change): string[] {
+export function changeLines({ op, path: [channel, ...rest], value }: StateChange): string[] {
   const steps = rest.map((step) => (/^[a-z_]\w*$/i.test(String(step)) ? `.${step}` : `[${JSON.stringify(step)}]`));
   return labelled(`${SIGNS[op]} ${name(String(channel))}${steps.join("")}`, value);
 }
