@@ -34,6 +34,8 @@ async function directoryWith(reader: Reader, { firstEvent, blocks, compacted }: 
   const events = reader.tail.filter(({ version }) => version.events <= lastEvent);
   const end = events.at(-1)?.version;
   if (!endsAt(firstEvent - 1) || !(endsAt(lastEvent) || end?.events === lastEvent)) throw new ThreadChanged();
+  // What is sealed already is packed again only by a compaction.
+  if (!end && blocks.some(({ row }) => !row.compacted)) throw new ThreadChanged();
   const rows = [
     ...old.rows.filter((row) => row.events < firstEvent),
     ...blocks.map(({ row }) => row),

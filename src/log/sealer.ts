@@ -17,6 +17,7 @@ const STREAM_BYTES = 4096;
 const WORTH_FREEING = 1 / 32;
 /** So that threads which fall quiet together do not crowd out the turns. */
 const MAX_RUNNING = 8;
+const MAX_ATTEMPTS = 3;
 
 /** Seals the threads that this process writes, beside their turns and never in their way. */
 export class Sealer {
@@ -81,19 +82,24 @@ export class Sealer {
     // The run's next write leaves first.
     await new Promise(setImmediate);
     const work = async (): Promise<void> => {
-      const view = known ?? (await sync(thread));
-      if (!thread.cache.shelved) await seal(new Reader(thread, view));
+      for (let attempt = 1; attempt <= MAX_ATTEMPTS; attempt++) {
+        const view = known && attempt === 1 ? known : await sync(thread);
+        try {
+          return thread.cache.shelved ? undefined : await seal(new Reader(thread, view));
+        } catch (error) {
+          // Another seal has come first, and may have left some of the tail.
+          if (!(error instanceof ThreadChanged)) throw error;
+        }
+      }
     };
     // A failure is reported on the diagnostics channel, and the thread's next writes make up for it.
-    const hasFailed = await operation
-      .run(() => work().catch((error: unknown) => (error instanceof ThreadChanged ? undefined : Promise.reject(error))))
-      .then(
-        () => false,
-        (error: unknown) => {
-          if (isError(error, "TIMEOUT", "CONNECTION_FAILED", "SAVER_CLOSED")) this.waiting.clear();
-          return true;
-        },
-      );
+    const hasFailed = await operation.run(work).then(
+      () => false,
+      (error: unknown) => {
+        if (isError(error, "TIMEOUT", "CONNECTION_FAILED", "SAVER_CLOSED")) this.waiting.clear();
+        return true;
+      },
+    );
     if (!known) return;
     known.isSealing = false;
     known.sealAfter = hasFailed ? known.tailBytes : 0;

@@ -56,10 +56,12 @@ function groupsToPack({ blocks, tail }: Reader): Part[][] {
 }
 
 /** One block for the parts, if that is smaller than they are. */
-async function packed(reader: Reader, parts: readonly Part[], isWhole: boolean): Promise<Packed | undefined> {
+async function packed(start: Reader, parts: readonly Part[], isWhole: boolean): Promise<Packed | undefined> {
   const [rawBytes, bytes] = [sum(parts, rawBytesOf), sum(parts, storedBytesOf)];
   if (rawBytes > MAX_BYTES && parts.every((part) => part instanceof Block)) return undefined;
-  await reader.fetch(parts.filter((part) => part instanceof Block));
+  await start.fetch(parts.filter((part) => part instanceof Block));
+  // A snapshot goes on from those of the blocks that have just been packed.
+  const reader = new Reader(start.thread, start.view);
   const effort: Effort = rawBytes > MAX_BYTES ? "quick" : isWhole ? "best" : "usual";
   const standIns = isWhole || rawBytes < BLOCK_BYTES ? [] : await snapshotOf(reader, parts, rawBytes);
   let block = await packParts(parts, standIns, effort);
@@ -73,21 +75,22 @@ async function compactOnce(thread: Thread, result: CompactResult, signal: AbortS
   await unshelve(thread);
   const start = new Reader(thread, view);
   const groups = groupsToPack(start);
+  // A seal may have come first.
+  result.bytesAfter = Math.min(result.bytesAfter, view.storedBytes);
   const uncompacted = start.version.checkpoints - start.directory.compacted;
   for (const parts of groups) {
     signal?.throwIfAborted();
-    const reader = new Reader(thread, view);
     const firstEvent = parts[0] instanceof Block ? parts[0].firstEvent : endOf(parts[0]).events;
-    const block = await packed(reader, parts, groups.length === 1 && firstEvent === 1);
+    const block = await packed(start, parts, groups.length === 1 && firstEvent === 1);
     const kept = parts.filter((part) => part instanceof Block).map(({ row }) => ({ row: { ...row, compacted: true } }));
     const isLast = parts === groups.at(-1);
     const compacted = isLast ? start.version.checkpoints : undefined;
     try {
-      await commitSeal(reader, { firstEvent, blocks: block ? [block] : kept, compacted });
+      await commitSeal(start, { firstEvent, blocks: block ? [block] : kept, compacted });
     } catch (error) {
       // A writer has sealed the newest events with later ones. The next compaction packs them.
       if (!(error instanceof ThreadChanged) || !isLast || groups.length === 1) throw error;
-      await commitSeal(reader, { firstEvent: 1, blocks: [], compacted });
+      await commitSeal(start, { firstEvent: 1, blocks: [], compacted });
       break;
     }
     if (!block) continue;

@@ -28,14 +28,17 @@ it("stores a checkpoint whose values fit only one at a time, all at once", async
 
 it("shows no part of a checkpoint whose writer died between its values", async () => {
   const values = { a: noise(400_000), b: noise(400_000), c: noise(400_000) };
-  const first = await putValues(keyspace.saver(), threadConfig(), { a: "before" });
+  const read = (step) => readValues(keyspace.saver(), threadConfig(step));
   const deaths = await dieAtEachRequest(
     keyspace.redis.server,
-    (client) => putValues(new RedisDeltaSaver(client, { prefix: keyspace.prefix }), first, values),
-    async () => expect([{ a: "before" }, values]).toContainEqual(await readValues(keyspace.saver(), threadConfig())),
+    async (client, step) => {
+      const first = await putValues(keyspace.saver(), threadConfig(step), { a: "before" });
+      await putValues(new RedisDeltaSaver(client, { prefix: keyspace.prefix }), first, values);
+    },
+    async (step) => expect([{ a: "before" }, values]).toContainEqual(await read(step)),
   );
   expect(deaths).toBeGreaterThan(3);
-  expect(await readValues(keyspace.saver(), threadConfig())).toEqual(values);
+  expect(await read(deaths)).toEqual(values);
 });
 
 it("refuses one value that the host cannot take, and stores the writes beside it", async () => {

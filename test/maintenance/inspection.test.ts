@@ -30,7 +30,10 @@ describe("verify", () => {
         for (const [field, sound] of fields.filter(([, value]) => value.length > 100)) {
           await client.hset(key, field, Buffer.from(sound.with(sound.length >> 1, sound[sound.length >> 1] ^ 1)));
           const result = await keyspace.saver().verify("t");
-          expect(result).toMatchObject({ ok: false, problems: [expect.stringMatching(/checksum/)] });
+          expect(result).toMatchObject({
+            ok: false,
+            problems: expect.arrayContaining([expect.stringMatching(/checksum/)]),
+          });
           const reads = await Promise.allSettled(
             roots.map((config) => notesGraph(keyspace.saver(), list).getState(config)),
           );

@@ -128,7 +128,7 @@ describe("prune", () => {
     await chat(keyspace.saver(), 1, 4);
     const { client } = await intercept(
       keyspace.redis.server,
-      ({ index }) => index === 1 && chatGraph(keyspace.saver()).invoke(ask(1), old),
+      ({ index }) => index === 2 && chatGraph(keyspace.saver()).invoke(ask(1), old),
     );
     await new RedisDeltaSaver(client, { prefix: keyspace.prefix }).prune("t", { keepLast: 1 });
     expect(await readChat(keyspace.saver(), old)).toEqual(transcript(1));
@@ -138,7 +138,7 @@ describe("prune", () => {
   it("holds a writer up only for a moment when it dies while catching up", async () => {
     await chat(keyspace.saver(), 0, 3);
     const proxy = await intercept(keyspace.redis.server, async ({ index, send }) => {
-      if (index === 1) await chat(keyspace.saver(), 3, 4).then(send).then(proxy.kill);
+      if (index === 2) await chat(keyspace.saver(), 3, 4).then(send).then(proxy.kill);
     });
     await expect(
       new RedisDeltaSaver(proxy.client, { prefix: keyspace.prefix }).prune("t", { keepLast: 1 }),

@@ -3,7 +3,7 @@ import { blockBytes } from "../../format/directory.js";
 import type { Image } from "../../format/image.js";
 import { type RecordSet, recordSetsOf } from "../../format/record-set.js";
 import type { StoredRecord } from "../../format/records.js";
-import { successorOf, versionText } from "../../format/version.js";
+import { successorOf, type Version, versionText, isSameEdition } from "../../format/version.js";
 import { LogBuilder } from "../../log/builder.js";
 import { markOf, readMark, recordsSince } from "../../log/mark.js";
 import { Reader } from "../../log/reader.js";
@@ -43,6 +43,8 @@ const EARLY_RECORDS = 500;
 interface Lessons {
   /** The checkpoints that were written to or forked from meanwhile. */
   readonly inUse: Set<string>;
+  /** The version that the first attempt on this edition read. */
+  began?: Version;
   /** Why values cannot be stored anew, if they cannot. */
   unreadable?: string;
 }
@@ -83,12 +85,14 @@ async function pruneOnce(thread: Thread, request: PruneRequest, lessons: Lessons
   signal?.throwIfAborted();
   const mark = await readMark(thread);
   let reader = new Reader(thread, await sync(thread));
+  if (!lessons.began || !isSameEdition(lessons.began, reader.version)) lessons.began = reader.version;
   const terms = replacing(thread);
   const bytesBefore = reader.view.storedBytes;
   // A run may yet be rolled back, so the thread is pruned as it was when the run began, and the run's records follow.
   const ofRun = mark === "" ? [] : await recordsSince(reader, mark);
   const records = (await allRecords(reader)).slice(0, -ofRun.length || undefined);
-  for (const name of ofRun.flatMap(namesUsedBy)) lessons.inUse.add(name);
+  const meanwhile = await reader.recordsAfter(lessons.began.events);
+  for (const name of [...ofRun, ...meanwhile].flatMap(namesUsedBy)) lessons.inUse.add(name);
   const all = recordSetsOf(records);
   const kept = select(records, all, request, lessons.inUse);
   const removed = all.filter((recordSet) => recordSet.checkpoint && !kept.has(recordSet));
@@ -126,9 +130,7 @@ async function pruneOnce(thread: Thread, request: PruneRequest, lessons: Lessons
   const catchUp = async (): Promise<{ image: Image; stamp: string }> => {
     const since = await appendedSince(reader);
     reader = since.reader;
-    const uses = since.records.flatMap(namesUsedBy).filter((name) => removedNames.has(name));
-    for (const name of uses) lessons.inUse.add(name);
-    if (uses.length > 0) throw new ThreadChanged();
+    if (since.records.flatMap(namesUsedBy).some((name) => removedNames.has(name))) throw new ThreadChanged();
     return { image: await imageWith(since.records), stamp: versionText(reader.version) };
   };
   const before = await imageWith(recordsToKeep(records, all, kept));
