@@ -1,8 +1,9 @@
 import { setFlagsFromString } from "node:v8";
 import { runInNewContext } from "node:vm";
+import { Annotation, END, Send, START, StateGraph } from "@langchain/langgraph";
 import { describe, expect, it } from "vitest";
 import { encryptingSerde } from "../support/encrypting-serde.js";
-import { putLine, putValues, readValues, threadConfig } from "../support/scripted-thread.js";
+import { putValues, readValues, threadConfig } from "../support/scripted-thread.js";
 import { textOf } from "../support/seeded-random.js";
 import { useKeyspace } from "../support/use-keyspace.js";
 import { watchOperations } from "../support/watch-operations.js";
@@ -12,6 +13,13 @@ const config = threadConfig();
 const list = (length, item) => Array.from({ length }, (_, n) => item(n));
 const rows = (length) => list(length, (n) => ({ id: n, name: `row ${n}`, score: n / 7 }));
 
+/** What the writes that `work` makes send and receive. A seal runs beside them, and sends what it has packed. */
+async function writeTraffic(work: () => Promise<unknown>) {
+  const writes = (await watchOperations(work)).operations.filter(({ operation }) => operation.startsWith("put"));
+  const sum = (field: string) => writes.reduce((total, operation) => total + operation[field], 0);
+  return { sent: sum("bytesSent"), received: sum("bytesReceived") };
+}
+
 describe.each([
   ["the built-in codec", {}],
   ["a custom serde", { serde: encryptingSerde() }],
@@ -19,25 +27,29 @@ describe.each([
   const options = { ...serde, cache: { maxBytes: 200_000 } };
 
   it.each([
-    ["unchanged", rows(5000), (x) => ({ x })],
-    ["appended to", rows(5000), (x, step) => ({ x: [...x, ...rows(step)] })],
-    ["also sent to a task", rows(5000), (x, step) => ({ x, __pregel_tasks: [{ node: "n", args: { x, step } }] })],
-    ["a string that is appended to", textOf(1, 300_000), (x, step) => ({ x: x + "more".repeat(step) })],
-  ])("is neither read nor stored again when it is %s", async (_, x, valuesAt) => {
-    const saver = keyspace.saver(options);
-    const first = await putValues(saver, config, { x, step: -1 });
-    const stateAt = (step) => ({ ...valuesAt(structuredClone(x), step), step });
-    const { sent, received } = await watchOperations(() => putLine(saver, first, 4, stateAt));
+    ["unchanged", rows(5000), (x) => x, false],
+    ["appended to", rows(5000), (x) => [...x, ...rows(2)], false],
+    ["also sent to a task", rows(5000), (x) => x, true],
+    ["a string that is appended to", textOf(1, 300_000), (x) => `${x}more`, false],
+  ])("is neither read nor stored again by a run's steps when it is %s", async (_, x, next, isSent) => {
+    const graph = new StateGraph(Annotation.Root({ x: Annotation(), left: Annotation() }))
+      .addNode("step", (state) => ({ x: next(structuredClone(state.x)), left: state.left - 1 }))
+      .addEdge(START, "step")
+      .addConditionalEdges("step", (state) => (state.left === 0 ? END : isSent ? new Send("step", state) : "step"))
+      .compile({ checkpointer: keyspace.saver(options) });
+    await graph.invoke({ x, left: 1 }, config);
+    let result;
+    const { sent, received } = await writeTraffic(async () => (result = await graph.invoke({ left: 3 }, config)));
     expect(received).toBeLessThan(10_000);
     expect(sent).toBeLessThan(30_000);
-    expect(await readValues(keyspace.saver(options), config)).toEqual(stateAt(3));
+    expect(await readValues(keyspace.saver(options), config)).toMatchObject(result);
   });
 
   it("is patched when it is changed in place, however slightly", async () => {
     const [saver, x] = [keyspace.saver(options), rows(5000)];
     const first = await putValues(saver, config, { x });
     x[2500].name = "row 25oo";
-    const { sent } = await watchOperations(() => putValues(saver, first, { x }));
+    const { sent } = await writeTraffic(() => putValues(saver, first, { x }));
     expect(sent).toBeLessThan(30_000);
     for (const reader of [saver, keyspace.saver(options)]) expect(await readValues(reader, config)).toEqual({ x });
   });
