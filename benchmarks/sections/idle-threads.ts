@@ -32,8 +32,11 @@ async function usedMemory(admin: Redis): Promise<number> {
 }
 
 /** The threads are made once, so each stage counts as what the last flush frees, plus what was freed since that stage. */
-async function weigh(saver: RedisDeltaSaver, admin: Redis, threads: number): Promise<IdleThreads> {
-  const { threadIds, turns, textBytes } = await holdConversations(saver, threads);
+async function weigh(open: () => RedisDeltaSaver, admin: Redis, threads: number): Promise<IdleThreads> {
+  const [writer, saver] = [open(), open()];
+  const { threadIds, turns, textBytes } = await holdConversations(writer, threads);
+  // A thread is sealed about a second after its last turn, or now.
+  await writer.end();
   const readings: [string, number][] = [];
   for (const [stage, apply] of Object.entries(STAGES)) {
     const waiting = threadIds.values();
@@ -57,10 +60,10 @@ export async function measureIdleThreads(job: Subject & { threads: number }): Pr
   await admin.config("SET", "latency-tracking", "no").catch(() => {});
   const directory = await mkdtemp(join(tmpdir(), "idle-threads-"));
   try {
-    const saver = backend.newSaver!({ offload: { url: pathToFileURL(directory).href } });
+    const open = () => backend.newSaver!({ offload: { url: pathToFileURL(directory).href } });
     // This loads every script, which no flush frees.
-    await weigh(saver, admin, 1);
-    return await weigh(saver, admin, job.threads);
+    await weigh(open, admin, 1);
+    return await weigh(open, admin, job.threads);
   } finally {
     await rm(directory, { recursive: true, force: true });
   }
@@ -87,7 +90,7 @@ const section: Section<IdleThreads | null> = {
       : [],
   targets: (idle) => [
     atMost(1, "A compacted short thread, against its text", ratio(idle?.storedBytes.Compacted, idle?.textBytes)),
-    atMost(400, "What an offloaded thread leaves in Redis", idle?.storedBytes.Offloaded, bytes),
+    atMost(206, "What an offloaded thread leaves in Redis", idle?.storedBytes.Offloaded, bytes),
   ],
 };
 export default section;

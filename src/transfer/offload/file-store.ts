@@ -33,9 +33,9 @@ async function makeDirectory(path: string): Promise<void> {
 export class FileStore implements OwnStore {
   constructor(private readonly root: string) {}
 
-  /** The folder of every object that Redis names thus exists, unless its volume is away. */
+  /** The directory of every object that Redis names thus exists, unless its volume is away. */
   prepare(name: string): Promise<void> {
-    return makeDirectory(this.folderOf(name));
+    return makeDirectory(this.directoryOf(name));
   }
 
   async put(name: string, bytes: Uint8Array): Promise<void> {
@@ -56,9 +56,9 @@ export class FileStore implements OwnStore {
   }
 
   async delete(name: string): Promise<void> {
-    const folder = this.folderOf(name);
-    if (!(await stat(folder).catch(unlessMissing))) {
-      throw new Error(`its folder is missing. Mount the volume or, if it is lost for good, create ${folder}`);
+    const directory = this.directoryOf(name);
+    if (!(await stat(directory).catch(unlessMissing))) {
+      throw new Error(`Mount its volume or, if that is lost for good, create ${directory}`);
     }
     await unlink(join(this.root, name)).catch(unlessMissing);
   }
@@ -71,7 +71,7 @@ export class FileStore implements OwnStore {
     }
   }
 
-  private folderOf(name: string): string {
-    return join(this.root, name.split("/")[0]);
+  private directoryOf(name: string): string {
+    return dirname(join(this.root, name));
   }
 }

@@ -24,6 +24,7 @@ const OLD_ID = /^([0-9a-f]{12})\.(\d{1,16})\.([0-9a-f]{16})$/;
 const NAME = /^([0-9a-f]{12})(?:-2\/[0-9a-f]{3}\/([0-9a-f]{12})\.|\/[0-9a-f]{2}\/)(\w+\.\w+)\.([th]-[a-z0-9_-]+)$/;
 /** File systems allow 255 bytes for the last part of a name. */
 const MAX_SPELLED = 180;
+const LONGEST_OFFLOAD_MS = 60 * 60_000;
 
 /** UTF-16 keeps texts apart that differ only in lone surrogates. */
 function digest(text: string, digits: number): string {
@@ -41,6 +42,12 @@ export function parseId(id: string): ObjectId | undefined {
   if (match) return { id, folder: match[1], life: match[2], time: parseInt(match[3], 36), maker: match[4] };
   return old ? { id, folder: old[1], life: undefined, time: Number(old[2]), maker: old[3] } : undefined;
 }
+
+/** A damaged id names nothing, and must not keep its thread from being deleted. */
+export const parseIds = (ids: Iterable<string>): ObjectId[] => [...ids].flatMap((id) => parseId(id) ?? []);
+
+/** Whether the offload that named it may still be running. */
+export const mayBeOnItsWay = ({ time }: ObjectId): boolean => Date.now() - time < LONGEST_OFFLOAD_MS;
 
 /** Names the objects of one saver, each at a later time than the one before. */
 export class Maker {

@@ -10,11 +10,11 @@ import type { ColdTier, Meta, Shelved, Thread } from "../../log/thread.js";
 import { untilSettled } from "../../log/until-settled.js";
 import { Finder } from "./finder.js";
 import { vouchFor } from "./ledger.js";
-import { folderOf, Maker, type ObjectId, objectName, parseId } from "./object-name.js";
+import { folderOf, Maker, mayBeOnItsWay, type ObjectId, objectName, parseId, parseIds } from "./object-name.js";
 import { GuardedStore, type OwnStore } from "./object-store.js";
 import { labelOf, type ObjectLabel, openObject } from "./object.js";
 import { type OffloadSettings, storeAt } from "./options.js";
-import { LONGEST_OFFLOAD_MS, parseIds, purge } from "./purge.js";
+import { type Place, purge } from "./purge.js";
 
 /** A process waits out a grace of up to this long. A longer one is left to sweeps and to the thread's next offload. */
 const LONGEST_WAIT_MS = 7 * 86_400_000;
@@ -29,7 +29,7 @@ function objectMissing(name: string): RedisDeltaError {
 export const spareSince = (note: string): number => Number(/\d+/.exec(note)?.[0] ?? 0);
 
 /** The objects of one keyspace. Redis alone says which of them holds a thread. */
-export class Tier implements ColdTier {
+export class Tier implements ColdTier, Place {
   readonly objects: GuardedStore;
   readonly finder: Finder;
   readonly maker = new Maker();
@@ -51,7 +51,6 @@ export class Tier implements ColdTier {
     return folderOf(await this.keyspace.connection.learnScope(operation), this.keyspace.settings.prefix);
   }
 
-  /** Nothing when the store does not have it. */
   async open(thread: Thread, object: ObjectId): Promise<(Image & Pick<ObjectLabel, "runs">) | undefined> {
     const bytes = await this.objects.get(objectName(thread.id, object));
     if (!bytes) return undefined;
@@ -118,8 +117,8 @@ export class Tier implements ColdTier {
     let wait = Infinity;
     for (const object of parseIds(spares.keys())) {
       const note = spares.get(object.id)!;
-      const isBeingWritten = spareSince(note) === object.time && Date.now() - object.time < LONGEST_OFFLOAD_MS;
-      if (isBeingWritten) continue;
+      // A spare that has never held the thread has its own time as its note.
+      if (spareSince(note) === object.time && mayBeOnItsWay(object)) continue;
       const left = this.graceLeft(spareSince(note));
       if (left > 0) wait = Math.min(wait, left);
       else await this.remove(thread, object, note);
