@@ -18,7 +18,7 @@ export class Watch {
     private readonly isListening: boolean,
   ) {}
 
-  static async on(thread: Thread, signal = new AbortController().signal): Promise<Watch> {
+  static async on(thread: Thread, signal: AbortSignal = new AbortController().signal): Promise<Watch> {
     try {
       return new Watch(thread, await Alarm.on(thread, thread.keys.meta, signal), true);
     } catch (error) {
