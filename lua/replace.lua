@@ -91,7 +91,7 @@ end
 if redis.call("HGET", META, "updated") == false then
   redis.call("HSET", META, "updated", decimal(now()))
 end
-if terms.migration then
+if terms.migration and terms.migration.to ~= "" then
   redis.call("SET", MOVED, terms.migration.to)
 end
 if terms.defaultTtl then
