@@ -11,6 +11,14 @@ const keyspace = useKeyspace();
 const config = threadConfig();
 
 describe("compact", () => {
+  it("is not undone by the seal that the thread's writer still had to make", async () => {
+    const writer = keyspace.saver();
+    await chat(writer, 0, 3);
+    const { bytesAfter } = await keyspace.saver().compact("t");
+    await writer.end();
+    expect(await keyspace.saver().stats("t")).toMatchObject({ bytes: bytesAfter });
+  });
+
   it("shrinks a thread, and every checkpoint reads as before, warm and cold", async () => {
     const warm = keyspace.saver();
     await chat(warm, 0, 40);
