@@ -5,6 +5,7 @@ import { newTag } from "../format/version.js";
 import { describe, describeRaw, factsOf, isLegacy, type RawDescription } from "../log/describe.js";
 import { ALL_LEGACY_STREAMS, deleteThread } from "../log/lifecycle.js";
 import { readMigrationStatus } from "../log/migration-status.js";
+import { objectsOf } from "../log/objects.js";
 import { Reader } from "../log/reader.js";
 import { ThreadChanged, threadErased, threadExists, threadNotFound, threadOffloaded } from "../log/refusals.js";
 import { replace, type Replacing } from "../log/replace.js";
@@ -81,9 +82,12 @@ async function publish(target: Thread, log: Image, image: ThreadImage, publishin
   if (stamp === undefined ? raw && !overwrite : raw?.stamp !== stamp) throw threadExists();
   const meta: Meta = raw?.meta ?? {};
   const old = raw && (await factsOf(target, meta));
-  if (old?.object !== undefined && !target.keyspace.coldTier) throw threadOffloaded();
   const kept = stamp === undefined ? undefined : old;
   const owner = image.owner ?? ownerOf(kept);
+  // An erasure of the old owner will not find this thread, so their objects cannot wait for their grace.
+  const dispossesses = old?.owner !== undefined && ownerOf(old) !== owner && objectsOf(meta).length > 0;
+  const { coldTier } = target.keyspace;
+  if ((dispossesses || old?.object !== undefined) && !coldTier) throw threadOffloaded();
   const ttl = publishing.ttl ?? image.ttl ?? kept?.ttl;
   const { keys } = target;
   const runKeys = raw ? [keys.runs, keys.events] : [];
@@ -113,6 +117,7 @@ async function publish(target: Thread, log: Image, image: ThreadImage, publishin
   // A thread is in its owner's index before it appears.
   if (owner === undefined) await store();
   else await withEntry(indexOf(target, owner), target.id, ttl ?? target.keyspace.settings.ttlMs, store);
+  if (dispossesses) await coldTier!.removeSpares(target);
 }
 
 /** Stores an image as `target`, whole or not at all. Throws `THREAD_EXISTS` if one of the terms does not hold. */

@@ -103,6 +103,14 @@ it("keeps a thread's owner and info in its stub, with changes made there", async
   expect(url.objects.size).toBe(0);
 });
 
+it("removes the objects of an owner's thread when another's is copied over it", async () => {
+  const owning = saver({ ownerKey: "user" });
+  for (const user of ["ann", "bob"]) await chat(owning, 0, 1, threadConfig(user, { user }));
+  await owning.offload("bob");
+  await owning.copyThread("ann", "bob", { overwrite: true });
+  expect(url.objects.size).toBe(0);
+});
+
 describe("a TTL", () => {
   async function minutesLeft() {
     const keys = (await keyspace.keys()).filter((key) => key.includes("{t}"));
