@@ -8,6 +8,7 @@ export const PAGES = {
     "offloading",
     "retention",
     "owners",
+    "runs",
     "store",
     "store-searches",
     "process-memory",

@@ -11,14 +11,14 @@ export function markOf({ life, edition, events }: Version): string {
   return `${life} ${edition} ${events}`;
 }
 
-/** "" when no run is under way. Read it before the log, which then reaches it. */
+/** "" when no run is under way. */
 export async function readMark(thread: Thread): Promise<string> {
   return (await describeRaw(thread))?.meta.mark ?? "";
 }
 
-/** The records that follow a mark. Throws `ThreadChanged` if the mark is not of this edition. */
+/** The records that follow a mark. Throws `ThreadChanged` if the reader's log does not have that place. */
 export async function recordsSince(reader: Reader, mark: string): Promise<StoredRecord[]> {
   const events = Number(mark.split(" ")[2]);
-  if (markOf({ ...reader.version, events }) !== mark) throw new ThreadChanged();
+  if (markOf({ ...reader.version, events }) !== mark || events > reader.version.events) throw new ThreadChanged();
   return reader.recordsAfter(events);
 }

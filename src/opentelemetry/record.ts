@@ -6,9 +6,12 @@ const OURS = "langgraph_redis_delta";
 /** The SDK's default buckets are made for milliseconds. */
 const SECONDS = [0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60];
 
+/** These last as long as the application's own work does. */
+const WAITS_FOR_WORK = new Set(["withLock", "streamWithLock", "run", "followRun", "waitForRun"]);
+
 /** A lock's time and failures are those of whoever holds it, and a model's failure is the model's. */
 function isDatabaseCall({ operation, error }: OperationEvent): boolean {
-  return operation !== "withLock" && operation !== "streamWithLock" && error !== "EMBEDDING_FAILED";
+  return !WAITS_FOR_WORK.has(operation) && error !== "EMBEDDING_FAILED";
 }
 
 function attributesOf(event: OperationEvent): Attributes {

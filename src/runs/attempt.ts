@@ -4,7 +4,6 @@ import { lockTokenOf } from "../lock/lock.js";
 import { outcomeOf, ThreadChanged } from "../log/refusals.js";
 import type { Thread } from "../log/thread.js";
 import { toMs } from "../options.js";
-import { Alarm } from "../log/alarm.js";
 import { EventWriter, type Held } from "./event-writer.js";
 import { execute } from "./execute.js";
 import type { RunWorkerSettings } from "./options.js";
@@ -14,6 +13,7 @@ import type { RunRequest } from "./request.js";
 import { rollBack } from "./rollback.js";
 import { tryFiling } from "./run-index.js";
 import { type RunFailure, runNotFound, type RunStatus } from "./run.js";
+import { wakeUps } from "./wake-ups.js";
 
 /** These say nothing about the run, so another attempt may succeed. */
 const MAY_PASS: ErrorCode[] = [
@@ -110,12 +110,8 @@ export class Attempt {
     const { thread, settings } = this;
     const token = lockTokenOf(thread);
     const graphs = this.takesAnyGraph ? "" : `\n${Object.keys(settings.graphs).map(escape).join("\n")}\n`;
-    const reply = await send(
-      thread,
-      "begin-run",
-      [token, settings.attempts, toMs(settings.events.keepFor), graphs],
-      true,
-    );
+    const args = [token, settings.attempts, toMs(settings.events.keepFor), graphs];
+    const reply = await send(thread, "begin-run", args, true);
     const answer = outcomeOf(reply);
     if (answer !== "ok") return answer === "unknown" ? answer : undefined;
     const report = reportOf(reply);
@@ -151,12 +147,8 @@ export class Attempt {
     const writer = new EventWriter(held, events.maxBytes, abort);
     try {
       const request = await loadValue<RunRequest>(thread.keyspace.codec, stored);
-      const status = await execute(
-        held,
-        { saver, graph: graphs[name], threadId: thread.id, request },
-        writer,
-        stop.signal,
-      );
+      const situation = { saver, graph: graphs[name], threadId: thread.id, request };
+      const status = await execute(held, situation, writer, stop.signal);
       await writer.drained();
       if (!(stop.signal.reason instanceof Stopped)) stop.signal.throwIfAborted();
       return status;
@@ -172,18 +164,13 @@ export class Attempt {
 
   /** Resolves to why the run must stop: it has been cancelled, or is gone, or another worker has it. */
   private async watch({ thread, token, number }: Held, over: AbortSignal): Promise<Error> {
-    const alarm = await Alarm.on(thread, thread.keys.runs, over);
-    try {
-      // Each call also gives the events the time that the thread has left.
-      for (; !over.aborted; await alarm.next(thread.keyspace.settings.ttlMs / 4 || undefined)) {
-        const [status, cancel] = (await send(thread, "log-run", [token, number])).map(String);
-        if (status !== "ok") break;
-        if (cancel !== "") return new Stopped("cancelled");
-      }
-      return runNotFound();
-    } finally {
-      alarm.close();
+    // Each call also gives the events the time that the thread has left.
+    for await (const _ of wakeUps(thread, thread.keys.runs, over, thread.keyspace.settings.ttlMs / 4 || undefined)) {
+      const [status, cancel] = (await send(thread, "log-run", [token, number])).map(String);
+      if (status !== "ok") break;
+      if (cancel !== "") return new Stopped("cancelled");
     }
+    return runNotFound();
   }
 
   /** A serde that fails must not keep a run from ending, and must not be passed by. */

@@ -69,7 +69,7 @@ export class EventEncoder {
 
   constructor(private readonly codec: Codec) {}
 
-  /** The value of the event that one of these kinds would build on. */
+  /** The event that one of these kinds would build on. */
   baseOf(kinds: readonly string[]): Base | undefined {
     return this.bases.get(kinds.find((kind) => this.bases.has(kind)) ?? "");
   }

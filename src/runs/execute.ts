@@ -6,7 +6,7 @@ import type { Thread } from "../log/thread.js";
 import { untilSettled } from "../log/until-settled.js";
 import { unescape } from "../format/keys.js";
 import type { EventWriter, Held } from "./event-writer.js";
-import { type Opening, openingOf, type Situation, stateOf } from "./opening.js";
+import { isRootCheckpoint, type Opening, openingOf, type Situation, stateOf } from "./opening.js";
 import { configurableOf } from "./request.js";
 
 type ProtocolEvent = Parameters<EventWriter["addProtocolEvent"]>[0];
@@ -59,8 +59,10 @@ export async function execute(
   const opening = await openingOf({ ...situation, stored: isRetry ? await storedByRun(thread) : [] });
   signal.throwIfAborted();
   if (opening) await stream(situation, opening, unescape(record.id), writer, signal);
-  const { tasks } = await stateOf(situation.graph, {
-    configurable: configurableOf(situation.request, thread.id, false),
-  });
+  // A run from a named checkpoint that has made no other has stopped there, and not at the head.
+  const { request, graph } = situation;
+  const hasStayed =
+    Boolean(request.config.configurable?.checkpoint_id) && !(await storedByRun(thread)).some(isRootCheckpoint);
+  const { tasks } = await stateOf(graph, { configurable: configurableOf(request, thread.id, hasStayed) });
   return tasks.length > 0 ? "interrupted" : "done";
 }

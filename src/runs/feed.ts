@@ -1,11 +1,11 @@
 import { RedisDeltaError } from "../errors.js";
 import { statusOf } from "../log/refusals.js";
 import type { Thread } from "../log/thread.js";
-import { Alarm } from "../log/alarm.js";
 import { type Batch, decodeBatch, type Logged, parseBatch } from "./batch.js";
 import { readRun, recordOf, type Report, runOf, type RunRecord, send } from "./report.js";
 import { tryFiling } from "./run-index.js";
 import { type Run, runNotFound } from "./run.js";
+import { wakeUps } from "./wake-ups.js";
 
 export function eventsGone(): RedisDeltaError {
   const problem = "Some of the run's events are gone: they have expired, passed events.maxBytes or been lost by Redis";
@@ -77,25 +77,28 @@ export class Feed {
 
   private async follow(): Promise<void> {
     const { thread, stop } = this;
-    let alarm = this.record.ended ? undefined : await Alarm.on(thread, thread.keys.events, stop.signal);
     try {
-      for (;;) {
-        await this.read();
-        const isBehind = this.last < this.record.events;
-        if (!isBehind && this.record.ended) break;
-        this.wakeAll();
-        if (isBehind) stop.signal.throwIfAborted();
-        else await (alarm ??= await Alarm.on(thread, thread.keys.events, stop.signal)).next();
+      if (this.record.ended) await this.catchUp();
+      for await (const _ of this.record.ended ? [] : wakeUps(thread, thread.keys.events, stop.signal)) {
+        await this.catchUp();
+        if (this.record.ended) break;
       }
     } catch (error) {
-      if (!stop.signal.aborted || this.watchers > 0) throw error;
-      return;
-    } finally {
-      alarm?.close();
+      // It is no failure that the last watcher has left.
+      if (stop.signal.aborted && this.watchers === 0) return;
+      throw error;
     }
     const report = await readRun(thread, this.record.id);
     sameRun(this.record, report.record);
     this.ended = await endedRun(thread, report);
+  }
+
+  private async catchUp(): Promise<void> {
+    do {
+      this.stop.signal.throwIfAborted();
+      await this.read();
+      this.wakeAll();
+    } while (this.last < this.record.events);
   }
 
   private async read(): Promise<void> {

@@ -31,6 +31,9 @@ interface Compiled {
   readonly nodes?: Record<string, { readonly subgraphs?: readonly Compiled[] }>;
 }
 
+export const isRootCheckpoint = ({ kind, namespace }: StoredRecord): boolean =>
+  kind === "checkpoint" && namespace === "";
+
 export function stateOf(graph: RunnableGraph, config: RunnableConfig, subgraphs = false): Promise<StateSnapshot> {
   return graph.getState(config, { subgraphs }) as Promise<StateSnapshot>;
 }
@@ -61,7 +64,7 @@ async function isAtBreakpoint(
 export async function openingOf({ saver, graph, threadId, request, stored }: Situation): Promise<Opening | undefined> {
   const { command, awaited } = request;
   const made = stored.filter((record) => record.kind === "checkpoint");
-  const hasMovedOn = made.some(({ namespace }) => namespace === "");
+  const hasMovedOn = stored.some(isRootCheckpoint);
   const configurable = configurableOf(request, threadId, !hasMovedOn);
   const opening = (input: unknown): Opening => ({ input, configurable });
   const commanding = (resume?: unknown): Opening => opening(new Command({ ...(command as object), resume }));

@@ -56,7 +56,7 @@ export const runWorkerOptions = optionsObject({
   events: optionsObject({
     /** How many minutes a run's events are kept after its end. */
     keepFor: minutes.default(60),
-    /** A run keeps at least its newest events of half this size, and never more than this. */
+    /** The most that one run's events take. Past it the older half goes, and one event of over half fails the run. */
     maxBytes: count
       .min(16 * 1024)
       .max(512 * MIB)

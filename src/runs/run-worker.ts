@@ -86,13 +86,10 @@ class Runner {
     const { signal } = this.closing;
     const pauseMs = Math.min(this.settings.leaseMs / 6, LONGEST_SWEEP_PAUSE_MS);
     const failed = (error: unknown): undefined => void this.trouble("sweep of runs failed", error);
-    let rebuilding: Promise<unknown> | undefined;
+    let rebuilding: Promise<unknown> = Promise.resolve();
     do {
-      if (!(await sweeper.sweep(signal).catch(failed))) continue;
-      rebuilding ??= sweeper
-        .rebuild(signal)
-        .catch(failed)
-        .finally(() => (rebuilding = undefined));
+      const isChosen = await sweeper.sweep(signal).catch(failed);
+      if (isChosen) rebuilding = rebuilding.then(() => sweeper.rebuild(signal)).catch(failed);
     } while (await sleep(pauseMs, true, { signal }).catch(() => false));
     await rebuilding;
   }
@@ -111,7 +108,7 @@ class Runner {
     throw new DelayedError();
   }
 
-  private attempt(threadId: string, takesAnyGraph: boolean): Promise<Attempted> {
+  private async attempt(threadId: string, takesAnyGraph: boolean): Promise<Attempted> {
     const thread = this.settings.saver.coldThread("run", threadId);
     const attempt = new Attempt(this.settings, thread, takesAnyGraph);
     const work = thread.operation.run(async () => {

@@ -1,10 +1,10 @@
 import { RedisDeltaError } from "../errors.js";
 import type { Keyspace } from "../log/keyspace.js";
 import type { Thread } from "../log/thread.js";
-import { Alarm } from "../log/alarm.js";
 import { endedRun, eventsGone, Feed, sameRun } from "./feed.js";
 import { readRun, type Report, type RunRecord } from "./report.js";
 import { type Run, type RunEvent, runNotFound } from "./run.js";
+import { wakeUps } from "./wake-ups.js";
 
 /** Where a watcher is. The attempt tells an event from one that took its number after a failover. */
 interface Position {
@@ -79,15 +79,13 @@ export class Watchers {
     const stop = new AbortController();
     signal?.addEventListener("abort", () => stop.abort(signal.reason), { signal: stop.signal });
     this.waits.add(stop);
-    let alarm: Alarm | undefined;
     try {
-      alarm = await Alarm.on(thread, thread.keys.runs, stop.signal);
-      for (; ; await alarm.next()) {
-        const now = await readRun(thread, record.id);
-        if (sameRun(record, now.record).ended) return await endedRun(thread, now);
+      for await (const _ of wakeUps(thread, thread.keys.runs, stop.signal)) {
+        report = await readRun(thread, record.id);
+        if (sameRun(record, report.record).ended) break;
       }
+      return await endedRun(thread, report);
     } finally {
-      alarm?.close();
       stop.abort();
       this.waits.delete(stop);
     }

@@ -22,5 +22,5 @@ it("lists runs, and cancels them on any worker", async () => {
   expect(missing.code).toBe(3);
 
   expect((await runsCommand("cancel", "t", "--rollback")).lines).toEqual([`t: run ${started[1].runId} is cancelled`]);
-  expect([(await runs.wait("t", started[0].runId)).status, await done()]).toEqual(["cancelled", []]);
+  expect([(await runs.wait("t", started[0].runId)).status, await done()]).toEqual(["cancelled", undefined]);
 });

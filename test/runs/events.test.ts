@@ -113,7 +113,10 @@ describe("stored events", () => {
     };
     await worker((saver) => ({ steps: steps(saver, write) }), { events: { maxBytes: 16_384 } });
     const { runId } = await runs.start("t", go("in", { streamMode: "custom" }));
-    for await (const event of runs.join("t", runId)) (seen.push(event), received());
+    for await (const event of runs.join("t", runId)) {
+      seen.push(event);
+      received();
+    }
     expect(seen.map(({ data }) => data.text ?? data.status)).toEqual([...sent, "done"]);
     expect(Math.max(...sizes)).toBeLessThanOrEqual(16_384);
     await expect(events("t", runId)).rejects.toMatchObject(GONE);

@@ -184,7 +184,7 @@ it("runs, follows, cancels, finds and erases on a Cluster", async () => {
   const watching = started.map(({ threadId, runId }) => events(threadId, runId));
   await reached(ids.length);
   await runs.cancel("a", started[0].runId, { rollback: true });
-  expect([(await watching[0]).at(-1).data.status, await done("a")]).toEqual(["cancelled", []]);
+  expect([(await watching[0]).at(-1).data.status, await done("a")]).toEqual(["cancelled", undefined]);
   open();
   for (const seen of watching.slice(1))
     expect((await seen).map(({ event }) => event).join()).toBe("updates,updates,updates,end");

@@ -75,6 +75,19 @@ describe("a resume", () => {
     expect(await done()).toEqual(["in", "a", "b", "c"]);
   });
 
+  it("that follows a cancel of the same answer is a run of its own", async () => {
+    const { runs, finish, worker } = deployment(redis);
+    const held = gate("b 1 2");
+    await worker((saver) => ({ steps: asking(saver, held.visit) }));
+    await finish("t", go());
+    await finish("t", resume(1));
+    const { runId } = await runs.start("t", resume(2));
+    await held.reached();
+    await runs.cancel("t", runId, { rollback: true });
+    expect((await finish("t", resume(3))).status).toBe("done");
+    expect(held.ran).toEqual(["a", "b 1 2", "b 1 3", "c"]);
+  });
+
   it("that is rolled back leaves its interrupt waiting", async () => {
     const { runs, finish, worker, saver } = deployment(redis);
     const held = gate("c");

@@ -22,7 +22,7 @@ export function gate(at = "b") {
 }
 
 /** Savers, workers and callers on one prefix, each with its own connections, until the test ends. */
-export function deployment({ url, connection = undefined }, saverOptions: any = {}) {
+export function deployment({ url, connection }: { url: string; connection?: object }, saverOptions: any = {}) {
   const prefix = saverOptions.prefix ?? `test-${crypto.randomUUID().slice(0, 8)}`;
   function saver(options = {}) {
     const made = new RedisDeltaSaver(url, { prefix, connection, ...saverOptions, ...options });

@@ -1,13 +1,14 @@
 import { HumanMessage } from "@langchain/core/messages";
-import { createAgent } from "langchain";
+import { createAgent, createMiddleware, FakeToolCallingModel, tool } from "langchain";
 import { FakeListChatModel } from "@langchain/core/utils/testing";
 import { describe, expect, it } from "vitest";
+import { z } from "zod";
 import { collect } from "../support/collect.js";
 import { deltaList, LISTS, wholeHistory } from "../support/graphs.js";
 import { threadConfig } from "../support/scripted-thread.js";
 import { useRedis } from "../support/use-redis.js";
 import { ANSWER, go, steps, talker } from "./graphs.js";
-import { deployment, gated } from "./rig.js";
+import { deployment, gate, gated } from "./rig.js";
 
 const redis = useRedis();
 const hi = () => ({ messages: [new HumanMessage("hi")] });
@@ -250,6 +251,28 @@ describe("cancel", () => {
 });
 
 describe("a worker that closes", () => {
+  it("hands back an agent's run between its model and its tool, and the model is not asked again", async () => {
+    const { runs, worker, saver } = deployment(redis);
+    const held = gate("look");
+    const look = tool(async (_, own) => (await held.visit("look", own), "seen"), {
+      name: "look",
+      schema: z.object({}),
+    });
+    const toolCalls = [[{ id: "call", name: "look", args: {} }], []];
+    const model = new FakeToolCallingModel({ toolCalls });
+    const agent = (checkpointer) =>
+      createAgent({ model, tools: [look], checkpointer, middleware: [createMiddleware({ name: "none" })] });
+    const first = await worker((own) => ({ agent: agent(own) }));
+    const { runId } = await runs.start("t", { graph: "agent", input: hi(), version: "v3" });
+    await held.reached();
+    await first.close();
+    held.open();
+    await worker((own) => ({ agent: agent(own) }));
+    expect(await runs.wait("t", runId)).toMatchObject({ status: "done", attempts: 2 });
+    const { values } = await agent(saver).graph.getState(config);
+    expect(values.messages.map(({ type }) => type)).toEqual(["human", "ai", "tool", "ai"]);
+  });
+
   it("lets a run finish", async () => {
     const { runs, first, reached, open } = await gated(redis, { worker: { graceMs: 60_000 } });
     const { runId } = await runs.start("t", go());

@@ -83,11 +83,17 @@ local function set_status(number, run, status)
   wake_all()
 end
 
+-- From here on, a resume of the same interrupts is a run of its own.
+local function forget_answers(run)
+  redis.call("HDEL", RUNS, "answers:" .. (run.answers or ""))
+  run.answers = nil
+end
+
 local function finish(number, run, status)
-  local answers = run.answers
-  run.ended, run.cancel, run.answers, run.segment, run.bytes = now(), nil, nil, nil, nil
+  forget_answers(run)
+  run.ended, run.cancel, run.segment, run.bytes = now(), nil, nil, nil
   set_status(number, run, status)
-  redis.call("HDEL", RUNS, "input:" .. number, "answers:" .. (answers or ""))
+  redis.call("HDEL", RUNS, "input:" .. number)
   if number ~= first_unfinished() then
     return
   end
@@ -115,6 +121,7 @@ local function cancel(number, how)
   if run.status == "pending" and not (run.started and run.cancel == "rollback") then
     return finish(number, run, "cancelled")
   end
+  forget_answers(run)
   store_run(number, run)
   wake_all()
 end

@@ -83,8 +83,8 @@ function namesUsedBy(record: StoredRecord): string[] {
 async function pruneOnce(thread: Thread, request: PruneRequest, lessons: Lessons): Promise<PruneResult> {
   const { dryRun, signal } = request;
   signal?.throwIfAborted();
-  const mark = await readMark(thread);
-  let reader = new Reader(thread, await sync(thread));
+  const [mark, view] = await Promise.all([readMark(thread), sync(thread)]);
+  let reader = new Reader(thread, view);
   if (!lessons.began || !isSameEdition(lessons.began, reader.version)) lessons.began = reader.version;
   const terms = replacing(thread);
   const bytesBefore = reader.view.storedBytes;
