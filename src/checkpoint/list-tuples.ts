@@ -7,6 +7,7 @@ import { Reader } from "../log/reader.js";
 import { ThreadChanged } from "../log/refusals.js";
 import { sync } from "../log/sync.js";
 import type { Thread } from "../log/thread.js";
+import { ListedAncestry, listings } from "./listed-ancestry.js";
 import { matchesFilter, toTuple } from "./tuples.js";
 
 export interface Query extends Range {
@@ -45,14 +46,25 @@ async function* groups(reader: Reader, query: Query, after: RecordSet | undefine
 
 /** The checkpoints of one thread that match, newest first. If maintenance overtakes it, it goes on from where it was. */
 export async function* listTuples(thread: Thread, threadId: unknown, query: Query): AsyncGenerator<CheckpointTuple> {
+  // `getStateHistory` always names a namespace.
+  const ancestry = query.namespace === undefined ? undefined : new ListedAncestry(thread.keyspace.codec);
   for (let last: RecordSet | undefined; ;) {
     const reader = new Reader(thread, await sync(thread, query.id === undefined && query.before === undefined));
     try {
       for await (const group of groups(reader, query, last)) {
         for (const recordSet of group) {
-          const tuple = await toTuple(reader, threadId, recordSet);
+          const tuple = (await toTuple(reader, threadId, recordSet))!;
+          const { config } = tuple;
+          if (ancestry) {
+            await ancestry.load(reader, recordSet.checkpoint!);
+            listings.set(config, ancestry);
+          }
           last = recordSet;
-          yield tuple!;
+          try {
+            yield tuple;
+          } finally {
+            listings.delete(config);
+          }
         }
       }
       return;

@@ -7,12 +7,13 @@ import {
   maxChannelVersion,
   TASKS,
 } from "@langchain/langgraph-checkpoint";
+import type { Codec } from "../codec/codec.js";
 import type { HeadStart } from "../codec/restore.js";
 import { setOwn } from "../codec/set-own.js";
 import { NAMES } from "../delta/bundle.js";
-import { Branch, Kind } from "../delta/node.js";
+import { Branch, Kind, type Node } from "../delta/node.js";
 import type { RecordSet } from "../format/record-set.js";
-import { type CheckpointRecord, metadataCell, type Versions } from "../format/records.js";
+import { type CheckpointRecord, metadataCell, type TaskCell, type Versions } from "../format/records.js";
 import { ancestryOf } from "../log/history.js";
 import type { Reader } from "../log/reader.js";
 import { configOf } from "./ids.js";
@@ -104,18 +105,30 @@ export interface HistoryRequest {
   readonly channels: readonly string[];
 }
 
-export async function deltaHistories(
-  reader: Reader | undefined,
-  { namespace, id, channels }: HistoryRequest,
+const emptyHistories = (channels: readonly string[]): Record<string, DeltaChannelHistory> =>
+  Object.fromEntries(channels.map((channel) => [channel, { writes: [] }]));
+
+/** `cells` are as `Ancestry` gives them, and `nodes` are their values. */
+export async function historiesOf(
+  codec: Codec,
+  channels: readonly string[],
+  cells: readonly TaskCell[],
+  nodes: Node[],
 ): Promise<Record<string, DeltaChannelHistory>> {
-  const histories: Record<string, DeltaChannelHistory> = {};
-  for (const channel of channels) setOwn(histories, channel, { writes: [] });
-  if (!reader?.view.exists || channels.length === 0) return histories;
-  const cells = await ancestryOf(reader, namespace, id, channels);
-  const values = await reader.thread.keyspace.codec.restore(await reader.values(cells, namespace));
+  const histories = emptyHistories(channels);
+  const values = await codec.restore(nodes);
   cells.forEach(({ channel, taskId }, i) => {
     if (taskId === undefined) histories[channel].seed = values[i];
     else histories[channel].writes.push([taskId, channel, values[i]]);
   });
   return histories;
+}
+
+export async function deltaHistories(
+  reader: Reader | undefined,
+  { namespace, id, channels }: HistoryRequest,
+): Promise<Record<string, DeltaChannelHistory>> {
+  if (!reader?.view.exists || channels.length === 0) return emptyHistories(channels);
+  const cells = await ancestryOf(reader, namespace, id, channels);
+  return historiesOf(reader.thread.keyspace.codec, channels, cells, await reader.values(cells, namespace));
 }

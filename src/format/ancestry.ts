@@ -59,6 +59,11 @@ export class Ancestry {
     }
   }
 
+  /** How many writes have been collected for each channel that has yet to meet its seed. */
+  progress(): Map<string, number> {
+    return new Map([...this.unseeded].map((channel) => [channel, this.found.get(channel)!.writes.length]));
+  }
+
   /** For each channel its seed, which has no task, and then its writes, oldest first. */
   cells(): TaskCell[] {
     return [...this.found.values()].flatMap(({ seed, writes }) => [

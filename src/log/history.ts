@@ -57,6 +57,20 @@ export function recordSetAt(reader: Reader, namespace: string, id?: string): Pro
   return id === undefined ? Promise.resolve(undefined) : reader.find(namespace, id);
 }
 
+/** Takes `ancestry` to its end, and tells `onVisited` of each ancestor. */
+export async function walk(
+  reader: Reader,
+  namespace: string,
+  ancestry: Ancestry,
+  onVisited?: (id: string) => void,
+): Promise<void> {
+  reader.expectWalk(ANCESTRY_BLOCKS);
+  for (let id = ancestry.next; id !== undefined; id = ancestry.next) {
+    ancestry.visit(await reader.find(namespace, id));
+    onVisited?.(id);
+  }
+}
+
 /** What some channels of a checkpoint are rebuilt from: for each its seed, which has no task, and then its writes. */
 export async function ancestryOf(
   reader: Reader,
@@ -68,7 +82,6 @@ export async function ancestryOf(
   // It may have been read just before a prune removed it, and no history would pass for an empty channel.
   if (!checkpoint && id !== undefined && reader.directory.retained > 0) throw ancestorMissing(id, channels[0]);
   const ancestry = new Ancestry(channels, checkpoint?.parentId);
-  reader.expectWalk(ANCESTRY_BLOCKS);
-  while (ancestry.next !== undefined) ancestry.visit(await reader.find(namespace, ancestry.next));
+  await walk(reader, namespace, ancestry);
   return ancestry.cells();
 }

@@ -10,6 +10,7 @@ import {
 } from "@langchain/langgraph-checkpoint";
 import type { CheckpointChanges } from "../checkpoint/feed/feed.js";
 import { Ids, threadOf } from "../checkpoint/ids.js";
+import { listings } from "../checkpoint/listed-ancestry.js";
 import { deltaHistories } from "../checkpoint/tuples.js";
 import { nextVersion } from "../checkpoint/versions.js";
 import { isError } from "../errors.js";
@@ -168,8 +169,10 @@ export class RedisDeltaSaver extends BaseCheckpointSaver {
   }): Promise<Record<string, DeltaChannelHistory>> {
     const request = { namespace: this.ids.namespace(config), id: this.ids.checkpoint(config), channels };
     if (threadOf(config) === undefined) return deltaHistories(undefined, request);
-    return this.calls.read("getDeltaChannelHistory", config, (thread) =>
-      read(thread, (reader) => deltaHistories(reader, request)),
+    return this.calls.read(
+      "getDeltaChannelHistory",
+      config,
+      (thread) => listings.get(config)?.histories(request) ?? read(thread, (reader) => deltaHistories(reader, request)),
     );
   }
 
@@ -257,7 +260,7 @@ export class RedisDeltaSaver extends BaseCheckpointSaver {
     return lockedStream((work) => this.calls.locked("streamWithLock", threadId, work, options), open);
   }
 
-  /** Packs the thread's history into compressed segments, and never leaves it larger. Every checkpoint reads as before. */
+  /** Packs the thread's history into larger blocks, compressed harder, and never leaves it larger. Every checkpoint reads as before. */
   async compact(threadId: string | number, options: CompactOptions = {}): Promise<CompactResult> {
     const { signal } = parseOptions(compactOptions, options, "compact");
     return this.maintain("compact", threadId, (thread) => compact(thread, { signal }));
