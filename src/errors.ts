@@ -1,3 +1,5 @@
+import { escape } from "./escape.js";
+
 /** What went wrong. Match on this rather than on the class: a dual package can be loaded twice. */
 export type ErrorCode =
   | "INVALID_OPTION"
@@ -51,10 +53,7 @@ const QUOTED_LENGTH = 120;
 /** Users' text as it may stand in a message: quoted, short, and with no control character left raw. */
 export function quote(text: string): string {
   const shown = text.length > QUOTED_LENGTH ? `${text.slice(0, QUOTED_LENGTH)}…` : text;
-  return JSON.stringify(shown).replace(
-    /[\u007f-\u009f\u2028-\u202e\u2066-\u2069]/g,
-    (char) => `\\u${char.charCodeAt(0).toString(16).padStart(4, "0")}`,
-  );
+  return escape(JSON.stringify(shown));
 }
 
 /** Every error of this package's own. Match on its `code`. */

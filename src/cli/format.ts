@@ -1,4 +1,4 @@
-import { escape } from "./text.js";
+import { escape } from "../escape.js";
 
 const BYTE_UNITS = ["B", "KiB", "MiB", "GiB", "TiB"];
 const TIME_UNITS = Object.entries({ d: 86_400_000, h: 3_600_000, m: 60_000, s: 1000 });

@@ -1,5 +1,6 @@
 import { progress } from "./progress.js";
-import { escape, escapeLines, withoutPasswords } from "./text.js";
+import { escape } from "../escape.js";
+import { escapeLines, withoutPasswords } from "./text.js";
 
 let readerLeft = false;
 

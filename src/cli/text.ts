@@ -1,13 +1,4 @@
-/** What a terminal would obey or a reader could not see: controls, bidi marks, line separators, lone surrogates. */
-const UNSAFE = /[\p{Cc}\p{Cs}\p{Bidi_Control}\u2028\u2029\u200b\ufeff]/gu;
-const SHORT: Record<string, string> = { "\n": "\\n", "\r": "\\r", "\t": "\\t" };
-
-const escapeChar = (char: string): string => SHORT[char] ?? `\\u${char.charCodeAt(0).toString(16).padStart(4, "0")}`;
-
-/** Users' text, fit for one line of a terminal. The escapes are JSON's, so JSON on one line keeps its meaning. */
-export function escape(text: string): string {
-  return text.replace(UNSAFE, escapeChar);
-}
+import { escape } from "../escape.js";
 
 /** As `escape`, for text whose line breaks are ours. */
 export function escapeLines(text: string): string {

@@ -1,3 +1,4 @@
+import type { queueAsPromised } from "fastq";
 import type { Keyspace } from "../log/keyspace.js";
 import type { Growth, OnWritten } from "../log/growth.js";
 import { prune } from "./on-first-use.js";
@@ -24,8 +25,9 @@ function fellDue({ checkpoints, bytes, retained, retainedBytes }: Growth, writte
 
 /** The saver's `retention` option: prunes threads as they are written, beside the turns and never in their way. */
 export class Retainer {
-  private readonly waiting = new Set<string>();
-  private readonly running = new Map<string, Promise<void>>();
+  private queue: Promise<queueAsPromised<string, void>> | undefined;
+  /** The threads that are in the queue or being pruned, and whether each has fallen due since its prune began. */
+  private readonly isDue = new Map<string, boolean>();
 
   constructor(
     private readonly keyspace: Keyspace,
@@ -37,33 +39,30 @@ export class Retainer {
   readonly onWritten: OnWritten = (threadId, state, written) => {
     this.next?.(threadId, state, written);
     if (written === 0 || !fellDue(state, written)) return;
-    this.waiting.add(threadId);
-    this.startWaiting();
+    if (!this.isDue.has(threadId)) void this.enqueue(threadId);
+    this.isDue.set(threadId, true);
   };
 
   /** Resolves once no prune is under way or waiting. */
   async drained(): Promise<void> {
-    while (this.running.size > 0) await Promise.all(this.running.values());
+    await (await this.queue)?.drained();
   }
 
-  private startWaiting(): void {
-    for (const threadId of this.waiting) {
-      if (this.running.size >= MAX_RUNNING) return;
-      if (this.running.has(threadId)) continue;
-      this.waiting.delete(threadId);
-      this.running.set(threadId, this.prune(threadId));
-    }
+  private async enqueue(threadId: string): Promise<void> {
+    this.queue ??= import("fastq").then(({ default: fastq }) => fastq.promise((id) => this.prune(id), MAX_RUNNING));
+    void (await this.queue).push(threadId);
   }
 
   private async prune(threadId: string): Promise<void> {
     const { keyspace, keepTurns } = this;
     // The write that made it due is acknowledged first.
     await new Promise(setImmediate);
+    this.isDue.set(threadId, false);
     const operation = keyspace.operation("retention", threadId, { paged: true });
     const request = { keepTurns, keepLast: 1, since: Infinity, dryRun: false };
     // A failure is reported on the diagnostics channel, and nowhere that could fail a turn.
     await operation.run(() => prune(keyspace.coldThread(threadId, operation), request)).catch(() => {});
-    this.running.delete(threadId);
-    this.startWaiting();
+    if (this.isDue.get(threadId)) await this.enqueue(threadId);
+    else this.isDue.delete(threadId);
   }
 }

@@ -1,10 +1,10 @@
 import { type Command, InvalidArgumentError, Option } from "commander";
+import { escape } from "../../escape.js";
 import type { CompactionWorkerOptions } from "../../worker/options.js";
 import { usageError } from "../failure.js";
 import { type SharedFlags, withSharedFlags } from "../flags.js";
 import { parseCount, parseDuration } from "../parsers.js";
 import { given, resolveOptions } from "../resolve-options.js";
-import { escape } from "../text.js";
 
 interface Flags extends SharedFlags {
   every?: string;
