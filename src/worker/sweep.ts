@@ -21,7 +21,7 @@ function mayHaveWork(thread: ThreadSummary, { after, idle, retention }: Policy):
   if (thread.error || thread.uncompacted >= after) return true;
   const isIdle = Date.now() - thread.updatedAt.getTime() >= Math.min(idle, retention?.olderThanMs ?? Infinity);
   const mayLoseSome = retention !== undefined && thread.checkpoints > retention.leastKept;
-  return isIdle && (thread.uncompacted > 0 || mayLoseSome);
+  return isIdle && (thread.uncompacted > 0 || thread.legacy === true || mayLoseSome);
 }
 
 /** Queues every thread that is due, or idle with something left to do, and then removes leftover objects. */

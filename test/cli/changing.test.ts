@@ -1,13 +1,17 @@
 import { describe, expect, it } from "vitest";
 import { chat, LISTS, readChat, transcript, wholeHistory } from "../support/graphs.js";
 import { everything, pausedThread } from "../transfer/threads.js";
+import { tear } from "../support/inspect-redis.js";
 import { threadConfig } from "../support/scripted-thread.js";
 import { useCommand } from "./command.js";
 
 const { keyspace, run, runWith, file, build } = useCommand();
 
-async function chats(saver, ids, turns = 3) {
-  for (const id of ids) await chat(saver, 0, turns, threadConfig(id));
+/** The writer ends, so that no seal changes the keys while a test compares them. */
+async function chats(ids, turns = 3, from = 0) {
+  const saver = keyspace.saver();
+  for (const id of ids) await chat(saver, from, turns, threadConfig(id));
+  await saver.end();
 }
 
 describe("export and import", () => {
@@ -26,9 +30,9 @@ describe("export and import", () => {
   });
 
   it("overwrite only when asked", async () => {
-    await chats(keyspace.saver(), ["t", "u"], 1);
+    await chats(["t", "u"], 1);
     const backup = file("backup.jsonl", (await run("export", "t", "u")).out);
-    await chat(keyspace.saver(), 1, 2);
+    await chats(["t"], 2, 1);
     await keyspace.saver().deleteThread("u");
     const keys = await keyspace.keys();
     expect((await run("import", backup, "--dry-run", "--overwrite")).code).toBe(0);
@@ -46,23 +50,23 @@ describe("export and import", () => {
   });
 
   it("name a missing thread and a cut-off line", async () => {
-    await chats(keyspace.saver(), ["t"]);
+    await chats(["t"]);
     expect(await run("export", "nobody")).toMatchObject({ code: 3, out: "" });
     const { code, lines } = await run("export", "nobody", "t", "--json");
     expect([code, lines.at(-1)]).toEqual([3, '{"type":"done","threads":1}']);
     await keyspace.saver().deleteThread("t");
-    const cut = await run("import", file("cut.jsonl", lines.slice(0, 12).join("\n")));
-    expect(cut).toMatchObject({ code: 1, err: expect.stringMatching(/^error: Line 12: the file is cut off/) });
+    const cut = await run("import", file("cut.jsonl", lines.slice(0, 3).join("\n")));
+    expect(cut).toMatchObject({ code: 1, err: expect.stringMatching(/^error: Line 3: the file is cut off/) });
     expect(await keyspace.keys()).toEqual([]);
   });
 });
 
 describe("compact", () => {
   it("packs one thread or all, and goes on past one that is torn", async () => {
-    await chats(keyspace.saver(), ["a", "b", "c"]);
+    await chats(["a", "b", "c"]);
     const before = await wholeHistory(keyspace.saver(), threadConfig("c"));
     expect((await run("compact", "a", "--json")).json()).toMatchObject([{ threadId: "a", checkpoints: 9 }]);
-    await keyspace.redis.client.del(`${keyspace.prefix}:{b}:index`);
+    await tear(keyspace.redis.client, keyspace.prefix, "b");
     expect(await run("compact", "--all")).toMatchObject({
       code: 1,
       lines: [expect.stringMatching(/^a: nothing new/), expect.stringMatching(/^c: packed 9 checkpoints/)],
@@ -75,7 +79,7 @@ describe("compact", () => {
 
 describe("prune", () => {
   it("removes what the policy says, and nothing in a dry run", async () => {
-    await chats(keyspace.saver(), ["t", "u"]);
+    await chats(["t", "u"]);
     const counts = () => Promise.all(["t", "u"].map(async (id) => (await keyspace.saver().stats(id)).checkpoints));
     expect((await run("prune", "t", "--keep-last", "2", "--dry-run")).out).toMatch(
       /^t: would remove 7 of 9 checkpoints/,
@@ -95,10 +99,10 @@ describe("prune", () => {
 
 describe("delete", () => {
   it("removes the threads named, a torn one too, and says which it did not find", async () => {
-    await chats(keyspace.saver(), ["kept"], 1);
+    await chats(["kept"], 1);
     const keys = await keyspace.keys();
-    await chats(keyspace.saver(), ["-t", "torn"], 1);
-    await keyspace.redis.client.del(`${keyspace.prefix}:{torn}:meta`);
+    await chats(["-t", "torn"], 1);
+    await tear(keyspace.redis.client, keyspace.prefix, "torn");
     expect(await run("delete", "--", "-t", "*", "torn")).toMatchObject({
       code: 3,
       lines: ["-t: deleted", "torn: deleted"],
@@ -134,7 +138,7 @@ describe("migrate", () => {
   });
 
   it("copies out to one, and ends although that holds a connection", async () => {
-    await chats(keyspace.saver(), ["t"]);
+    await chats(["t"]);
     const prefix = keyspace.redis.prefix();
     const module = `import { RedisDeltaSaver } from ${JSON.stringify(build().index)};
       export default RedisDeltaSaver.fromUrl("${keyspace.redis.url}", { prefix: "${prefix}" });`;

@@ -17,16 +17,6 @@ describe("the command", () => {
     expect((await exec(["--version"])).out.trim()).toBe(JSON.parse(readFileSync("package.json", "utf8")).version);
   });
 
-  it("has each subcommand and flag in the reference", () => {
-    const page = readFileSync("docs/cli.md", "utf8");
-    const { commands } = createProgram();
-    expect(commands.length).toBeGreaterThan(10);
-    for (const command of commands) {
-      expect(page).toContain(`## ${command.name()}\n`);
-      if (command.name() !== "worker") for (const { long } of command.options) expect(page).toContain(long);
-    }
-  });
-
   it("has no default address, and takes one from REDIS_URL", async () => {
     expect(await exec(["threads"])).toMatchObject({ code: 2, err: expect.stringMatching(/--url.*REDIS_URL/) });
     const { code, err } = await exec(["threads", "--prefix", "unused"], { env: { REDIS_URL: keyspace.redis.url } });

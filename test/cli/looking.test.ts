@@ -3,13 +3,13 @@ import { describe, expect, it } from "vitest";
 import { drawTree } from "../../src/cli/draw-tree.js";
 import { approvalsGraph, chat } from "../support/graphs.js";
 import { encryptingSerde } from "../support/encrypting-serde.js";
+import { scribble, tear } from "../support/inspect-redis.js";
 import { putLine, putValues, threadConfig } from "../support/scripted-thread.js";
 import { textOf } from "../support/seeded-random.js";
 import { SERDE_MODULE, useCommand } from "./command.js";
 
 const { keyspace, run, file } = useCommand();
 const idOf = (config) => config.configurable.checkpoint_id;
-const key = (id, name) => `${keyspace.prefix}:{${id}}:${name}`;
 
 describe("threads", () => {
   it("lists by id, or largest first, and marks a torn thread", async () => {
@@ -21,10 +21,10 @@ describe("threads", () => {
     ])
       await chat(keyspace.saver(), 0, turns, threadConfig(id));
     await keyspace.saver().setThreadTTL("c", 600);
-    await keyspace.redis.client.del(key("torn", "meta"));
+    await tear(keyspace.redis.client, keyspace.prefix, "torn");
     expect((await run("threads")).lines.map((line) => line.trim().split(/ {2,}/))).toEqual([
       ["SIZE", "CHECKPOINTS", "LAST WRITE", "TTL", "THREAD"],
-      [expect.stringMatching(/KiB$/), "3", expect.stringMatching(/^\d{4}-.*Z$/), "none", "a"],
+      [expect.stringMatching(/B$/), "3", expect.stringMatching(/^\d{4}-.*Z$/), "none", "a"],
       [expect.anything(), "9", expect.anything(), "none", "b"],
       [expect.anything(), "6", expect.anything(), "10h", "c"],
       ["?", "?", "THREAD_TORN", "?", "torn"],
@@ -38,7 +38,9 @@ describe("threads", () => {
 
 describe("stats", () => {
   it("prints what the saver reports", async () => {
-    await chat(keyspace.saver(), 0, 3);
+    const writer = keyspace.saver();
+    await chat(writer, 0, 3);
+    await writer.end();
     expect((await run("stats", "t", "--json")).json()).toEqual([
       JSON.parse(JSON.stringify(await keyspace.saver().stats("t"))),
     ]);
@@ -51,7 +53,7 @@ describe("stats", () => {
 });
 
 describe("history", () => {
-  it("draws forks, the same after compaction, and needs no value", async () => {
+  it("draws forks, the same after compaction", async () => {
     const saver = keyspace.saver();
     const line = await putLine(saver, threadConfig(), 3, (step) => ({ note: textOf(step) }));
     const fork = await putLine(saver, line[0], 2, () => ({}));
@@ -66,9 +68,6 @@ describe("history", () => {
       `● ${idOf(head)}`,
     ]);
     expect(lines.at(-1)).toMatch(/\[latest\]$/);
-    await saver.copyThread("t", "gutted");
-    expect(await keyspace.redis.client.xtrim(key("gutted", "stream:0"), "MAXLEN", 0)).toBe(3);
-    expect((await run("history", "gutted")).out).toBe(out);
     await saver.compact("t");
     expect((await run("history", "t")).out).toBe(out);
     expect((await run("history", "t", "--limit", "1")).lines).toEqual([expect.stringMatching(/^┆/), lines.at(-1)]);
@@ -131,15 +130,19 @@ describe("verify", () => {
 
   it("checks all threads or those named, and names the last good checkpoint", async () => {
     await chat(keyspace.saver(), 0, 1, threadConfig("sound"));
-    const configs = await putLine(keyspace.saver(), threadConfig("hurt"), 3, (step) => ({ note: textOf(step) }));
-    const [[last]] = await keyspace.redis.client.xrevrange(key("hurt", "stream:0"), "+", "-", "COUNT", 1);
-    await keyspace.redis.client.xdel(key("hurt", "stream:0"), last);
+    // The last checkpoint is large enough for a block of its own.
+    const writer = keyspace.saver();
+    const configs = await putLine(writer, threadConfig("hurt"), 3, (step) => ({
+      note: textOf(step, step < 2 ? 400 : 100_000),
+    }));
+    await writer.end();
+    await scribble(keyspace.redis.client, keyspace.prefix, "hurt");
 
     const all = await run("verify");
     expect(all).toMatchObject({ code: 1, err: "1 thread ok, 1 not.\n" });
     expect(all.lines).toEqual([
       "hurt: DAMAGED, 1 of 3 checkpoints unreadable",
-      expect.stringContaining("is missing"),
+      expect.stringContaining("checksum"),
       `  Last good checkpoint: ${idOf(configs[1])}`,
       "sound: ok, 3 checkpoints",
     ]);

@@ -119,7 +119,9 @@ it("lists old threads as their release did, and finds them by their owners", asy
       ]),
     );
   const listed = JSON.parse(JSON.stringify(await collect(keyspace.saver().listThreads())));
-  expect(comparable(listed)).toEqual(comparable(threads.flatMap(({ summary }) => summary ?? [])));
+  expect(comparable(listed)).toEqual(
+    comparable(threads.flatMap(({ summary }) => (summary ? { ...summary, legacy: true } : []))),
+  );
   const owned = threads.filter(({ details }) => details?.owner);
   expect(owned).toHaveLength(3);
   for (const { threadId, details } of owned) {

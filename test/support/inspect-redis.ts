@@ -101,3 +101,26 @@ export async function lockKeyOf(client: Redis, saver, threadId: string): Promise
   if (added.length !== 1) throw new Error(`The lock added these keys: ${added.join(", ")}`);
   return added[0];
 }
+
+/** The key of a thread that holds most of its log. */
+async function largestKeyOf(client: Redis, prefix: string, threadId: string): Promise<string> {
+  const keys = await client.keys(`${prefix}:{${threadId}}:*`);
+  const sizes = await Promise.all(keys.map(async (key) => Buffer.concat(await contentOf(client, key)).length));
+  return keys[sizes.indexOf(Math.max(...sizes))];
+}
+
+/** Takes one key from a thread, as an eviction does. */
+export async function tear(client: Redis, prefix: string, threadId: string): Promise<void> {
+  // A seal may have removed that key meanwhile.
+  while ((await client.del(await largestKeyOf(client, prefix, threadId))) === 0);
+}
+
+/** Changes one bit in the middle of the largest thing that a thread has stored. Its writer must have ended. */
+export async function scribble(client: Redis, prefix: string, threadId: string): Promise<void> {
+  const key = await largestKeyOf(client, prefix, threadId);
+  const [[field, bytes]] = Object.entries(await client.hgetallBuffer(key)).toSorted(
+    (a, b) => b[1].length - a[1].length,
+  );
+  bytes[bytes.length >> 1] ^= 1;
+  await client.hset(key, field, bytes);
+}

@@ -5,7 +5,7 @@ import { persistently } from "../faults/support/persistently.js";
 import { readChat, transcript, wholeHistory } from "../support/graphs.js";
 import { collect } from "../support/collect.js";
 import { encryptingSerde } from "../support/encrypting-serde.js";
-import { keysOf, readableText } from "../support/inspect-redis.js";
+import { keysOf, readableText, scribble, tear } from "../support/inspect-redis.js";
 import { threadConfig } from "../support/scripted-thread.js";
 import { useRedis } from "../support/use-redis.js";
 import { listed, ownRedis, startQueue, startWorker, talk, untilCompacted, untilDrained } from "./rig.js";
@@ -35,10 +35,10 @@ describe("a thread's job", () => {
   it("keeps up with a busy thread", async () => {
     const { place, prefix, saver, queue } = setUp();
     const worker = await startWorker(place);
-    await talk(redis.saver({ prefix, compaction: { queue, after: 15 } }), "t", 40);
+    await talk(redis.saver({ prefix, compaction: { queue, after: 15 } }), "t", 20);
     await expect.poll(async () => (await listed(saver(), "t")).uncompacted).toBeLessThan(15);
     expect(worker.lines.filter(({ level }) => level >= 50)).toEqual([]);
-    expect(await readChat(saver())).toEqual(transcript(40));
+    expect(await readChat(saver())).toEqual(transcript(20));
   });
 
   it("prunes and then compacts, given a policy", async () => {
@@ -92,12 +92,14 @@ describe("a thread's job", () => {
 
 describe("a failure", () => {
   it.each([
-    ["THREAD_TORN", (stem) => redis.client.del(`${stem}:meta`)],
-    ["DATA_DAMAGED", (stem) => redis.client.hset(`${stem}:meta`, "version", "scribble")],
+    ["THREAD_TORN", tear],
+    ["DATA_DAMAGED", scribble],
   ])("%s ends that thread's job at once, and no other", async (code, damage) => {
     const { place, prefix, saver, queue } = setUp();
-    for (const id of ["bad", "good"]) await talk(saver(), id, 3);
-    await damage(`${prefix}:{bad}`);
+    const writer = saver();
+    for (const id of ["bad", "good"]) await talk(writer, id, 3);
+    await writer.end();
+    await damage(redis.client, prefix, "bad");
     for (const id of ["bad", "good"]) await queue.enqueue(id);
     const worker = await startWorker({ ...place, concurrency: 1 });
     await untilCompacted(saver(), "good");

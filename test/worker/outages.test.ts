@@ -3,6 +3,7 @@ import { promisify } from "node:util";
 import { describe, expect, it } from "vitest";
 import { RedisDeltaSaver } from "../../src/index.js";
 import { freshBuild } from "../support/fresh-build.js";
+import { tear } from "../support/inspect-redis.js";
 import { ownRedis, startQueue, startWorker, talk, untilCompacted, untilDrained } from "./rig.js";
 
 const http = { port: 0 };
@@ -25,7 +26,7 @@ describe("the status port", () => {
     const { url, client } = await ownRedis();
     const saver = new RedisDeltaSaver(client);
     for (const id of ["secret", "torn"]) await talk(saver, id, 10);
-    await client.del("langgraph:{torn}:index");
+    await tear(client, "langgraph", "torn");
     const worker = await startWorker({ url, http, every: "1h", idle: "0s", retention: { keepLast: 20 } });
     await untilCompacted(saver, "secret");
     await untilDrained(client, "langgraph");

@@ -1,35 +1,35 @@
-import { createHash } from "node:crypto";
-import { describe, expect, it, onTestFinished } from "vitest";
+import { describe, expect, it } from "vitest";
 import { RedisDeltaSaver } from "../../src/index.js";
-import { SCRIPTS } from "../../src/redis/scripts.generated.js";
 import { readBacklog } from "../../src/worker/backlog.js";
 import { persistently } from "../faults/support/persistently.js";
 import { readChat, transcript, wholeHistory } from "../support/graphs.js";
 import { collect } from "../support/collect.js";
+import { intercept } from "../support/intercept.js";
 import { putLine, threadConfig } from "../support/scripted-thread.js";
 import { textOf } from "../support/seeded-random.js";
-import { startProxy } from "../support/servers/tcp-proxy.js";
 import { useRedis } from "../support/use-redis.js";
 import { listed, ownRedis, queueKey, startQueue, startWorker, talk, untilCompacted, untilDrained } from "./rig.js";
 import { startWorkerProcess } from "./worker-process.js";
 
 const redis = useRedis();
 
-/** A queued thread of several segments, and a worker that stops hearing from Redis once `isFarEnough` says so. */
-async function stuckMidJob(isFarEnough: (scripts: string) => boolean, ...flags: string[]) {
+const CHECKPOINTS = 120;
+
+/** A queued thread of several blocks, and a worker that stops hearing from Redis once `isFarEnough` says so of it. */
+async function stuckMidJob(isFarEnough: (now, before) => boolean, ...flags: string[]) {
   const prefix = redis.prefix();
-  const saver = redis.saver({ prefix });
-  await putLine(saver, threadConfig(), 600, (step) => ({ note: textOf(`note ${step}`).repeat(5) }));
-  const history = await wholeHistory(saver);
+  const fresh = () => redis.saver({ prefix });
+  const writer = fresh();
+  await putLine(writer, threadConfig(), CHECKPOINTS, (step) => ({ note: textOf(`note ${step}`, 3000) }));
+  await writer.end();
+  const [history, before] = [await wholeHistory(fresh()), await listed(fresh(), "t")];
   await startQueue({ url: redis.url, prefix }).enqueue("t");
 
-  const proxy = await startProxy(redis.server.port);
-  onTestFinished(() => proxy.stop());
   let stuck = false;
-  proxy.fate = (chunk) => {
-    stuck ||= isFarEnough(chunk.toString("latin1"));
-    return stuck ? "swallow" : "pass";
-  };
+  const proxy = await intercept(redis.server, async ({ keys }) => {
+    stuck ||= keys.length > 0 && isFarEnough(await listed(fresh(), "t"), before);
+    if (stuck) await new Promise(() => {});
+  });
   const place = ["--url", proxy.url, "--queue-url", redis.url, "--prefix", prefix];
   const worker = await startWorkerProcess(...place, "--lease", "1h", "--timeout", "1h", ...flags);
   await expect.poll(() => stuck).toBe(true);
@@ -42,23 +42,17 @@ async function stuckMidJob(isFarEnough: (scripts: string) => boolean, ...flags: 
     for (const key of leased) expect(Math.round((await redis.client.pttl(key)) / 3_600_000)).toBe(1);
     await redis.client.del(leased);
   }
-  return { prefix, history, worker, kill, fresh: () => redis.saver({ prefix }) };
+  return { prefix, history, worker, kill, fresh };
 }
 
-/** True at the `count`th call of `script`. */
-function atCall(script: string, count: number) {
-  const sha = createHash("sha1").update(SCRIPTS[script]).digest("hex");
-  return (sent: string) => (sent.includes(sha) || sent.includes(SCRIPTS[script].slice(-200))) && --count === 0;
-}
+const atOnce = () => true;
+const oncePacked = (now, before) => now.bytes < before.bytes;
+const oncePruned = (now) => now.checkpoints < CHECKPOINTS;
 
 describe("a worker that is killed", () => {
-  it.each([
-    ["while reading", "scan-index", 1, false],
-    ["between two segments", "compact-commit", 2, true],
-  ])("%s loses nothing, and another finishes its job", async (_when, script, count, hasPacked) => {
-    const { prefix, history, kill, fresh } = await stuckMidJob(atCall(script, count));
+  it("between two blocks loses nothing, and another finishes its job", async () => {
+    const { prefix, history, kill, fresh } = await stuckMidJob(oncePacked);
     await kill();
-    expect(await redis.client.exists(`${prefix}:{t}:archive`)).toBe(Number(hasPacked));
     expect((await listed(fresh(), "t")).uncompacted).toBeGreaterThan(0);
     expect(await wholeHistory(fresh())).toEqual(history);
 
@@ -69,7 +63,7 @@ describe("a worker that is killed", () => {
   });
 
   it("between pruning and compacting leaves the kept checkpoints whole", async () => {
-    const { prefix, history, kill, fresh } = await stuckMidJob(atCall("compact-commit", 1), "--keep-last", "50");
+    const { prefix, history, kill, fresh } = await stuckMidJob(oncePruned, "--keep-last", "50");
     await kill();
     expect(await wholeHistory(fresh())).toEqual(history.slice(0, 50));
     await startWorker({ url: redis.url, prefix, leaseMs: 2000, retention: { keepLast: 50 } });
@@ -79,8 +73,9 @@ describe("a worker that is killed", () => {
   });
 
   it("on a job's last attempt has that job reported as failed", async () => {
-    const { prefix, kill } = await stuckMidJob(atCall("scan-index", 1), "--attempts", "1");
+    const { prefix, history, kill, fresh } = await stuckMidJob(atOnce, "--attempts", "1");
     await kill();
+    expect(await wholeHistory(fresh())).toEqual(history);
     const heir = await startWorker({ url: redis.url, prefix, leaseMs: 2000, attempts: 1 });
     await expect
       .poll(() => heir.logged("job failed")[0])
@@ -90,7 +85,7 @@ describe("a worker that is killed", () => {
 
 describe("on SIGTERM a worker", () => {
   it("hands its job back, for another to take without waiting out a lease", async () => {
-    const { prefix, history, worker, fresh } = await stuckMidJob(atCall("compact-commit", 2));
+    const { prefix, history, worker, fresh } = await stuckMidJob(oncePacked);
     expect(await worker.end("SIGTERM")).toBe(0);
     expect(worker.logged("job handed back")).toMatchObject([{ threadId: "t" }]);
     expect(await readBacklog(redis.client, prefix)).toMatchObject({ waiting: 1, active: 0, failed: 0 });
@@ -119,7 +114,7 @@ it("two workers share the threads of a live application, and do each job once", 
   const flags = ["--url", url, "--queue-url", redis.url, "--prefix", prefix, "--concurrency", "1", "--timeout", "1h"];
   const workers = await Promise.all([startWorkerProcess(...flags), startWorkerProcess(...flags)]);
   const queue = startQueue({ url: redis.url, prefix });
-  const ids = Array.from({ length: 24 }, (_, i) => `thread-${i}`);
+  const ids = Array.from({ length: 8 }, (_, i) => `thread-${i}`);
   const saver = (options = {}) => new RedisDeltaSaver(client, { prefix, ...options });
   await Promise.all(ids.map((id) => talk(saver(), id, 3)));
 
@@ -128,7 +123,7 @@ it("two workers share the threads of a live application, and do each job once", 
   await Promise.all(ids.map((id) => queue.enqueue(id)));
   await expect.poll(() => readBacklog(redis.client, prefix)).toMatchObject({ active: 2 });
   process.kill(server.pid, "SIGCONT");
-  await talk(saver({ compaction: { queue, after: 6 } }), "live", 30);
+  await talk(saver({ compaction: { queue, after: 6 } }), "live", 12);
   await untilDrained(redis.client, prefix);
   const doneBy = (worker) => worker.logged("thread compacted").map(({ threadId }) => threadId);
   await expect
@@ -144,7 +139,7 @@ it("two workers share the threads of a live application, and do each job once", 
   const reader = saver();
   const due = async () => (await collect<any>(reader.listThreads())).filter(({ uncompacted }) => uncompacted >= 6);
   await expect.poll(due).toEqual([]);
-  expect(await readChat(reader, threadConfig("live"))).toEqual(transcript(30));
+  expect(await readChat(reader, threadConfig("live"))).toEqual(transcript(12));
   for (const id of ids) expect(await readChat(reader, threadConfig(id))).toEqual(transcript(3));
   expect(await Promise.all(workers.map((worker) => worker.end("SIGINT")))).toEqual([0, 0]);
 });

@@ -1,8 +1,13 @@
+import { createHash } from "node:crypto";
 import { MessagesAnnotation, START, StateGraph } from "@langchain/langgraph";
 import { describe, expect, it, onTestFinished, vi } from "vitest";
 import { addSweepJob, digestOf, openQueue } from "../../src/worker/jobs.js";
-import { chatGraph, readChat, transcript } from "../support/graphs.js";
-import { threadConfig } from "../support/scripted-thread.js";
+import { thaw } from "../fixtures/releases.js";
+import { STAGES } from "../legacy/support.js";
+import { collect } from "../support/collect.js";
+import { chatGraph, readChat, transcript, wholeHistory } from "../support/graphs.js";
+import { tear } from "../support/inspect-redis.js";
+import { putValues, threadConfig } from "../support/scripted-thread.js";
 import { useRedis } from "../support/use-redis.js";
 import { listed, queueKey, startWorker, talk, untilDrained } from "./rig.js";
 
@@ -56,12 +61,43 @@ describe("a sweep", () => {
     expect(await listed(saver, "young")).toMatchObject({ uncompacted: 9 });
   });
 
-  it("packs a thread of one turn into three keys once it is idle", async () => {
-    const { prefix, saver, sweeper } = setUp();
+  it("packs a thread of one turn once it is idle", async () => {
+    const { saver, sweeper } = setUp();
     await talk(saver, "t", 1);
+    const { bytes } = await listed(saver, "t");
     expect(await (await sweeper()).sweep()).toMatchObject({ queued: 1 });
-    expect(await redis.client.keys(`${prefix}:{t}:*`)).toHaveLength(3);
+    expect((await listed(saver, "t")).bytes).toBeLessThan(bytes);
     expect(await readChat(saver)).toEqual(transcript(1));
+  });
+
+  it("converts the idle threads of release 0.2, those that it had compacted too, and does so once", async () => {
+    const { prefix, saver, sweeper } = setUp();
+    const stages = Object.values<any>(STAGES);
+    for (const [at, thread] of stages.entries()) await thaw(redis.client, prefix, thread, { as: `t${at}` });
+    const histories = () =>
+      Promise.all(stages.map((_, at) => wholeHistory(redis.saver({ prefix }), threadConfig(`t${at}`))));
+    const before = await histories();
+    const threads = () => collect<any>(saver.listThreads());
+    expect(await threads()).toContainEqual(expect.objectContaining({ legacy: true, uncompacted: 0 }));
+    const { sweep } = await sweeper();
+    expect(await sweep()).toMatchObject({ queued: stages.length });
+    expect((await threads()).filter(({ legacy, uncompacted }) => legacy || uncompacted > 0)).toEqual([]);
+    expect(await sweep()).toMatchObject({ queued: 0 });
+    expect(await histories()).toEqual(before);
+  });
+
+  it("does not come back to threads that compaction cannot shrink", async () => {
+    const { prefix, saver, sweeper } = setUp();
+    const noise = (outputLength: number) => createHash("shake256", { outputLength }).update(`${outputLength}`).digest();
+    const sizes = [1000, 300_000, 5_000_000];
+    for (const size of sizes) await putValues(saver, threadConfig(`sealed ${size}`), { file: noise(size) });
+    await saver.end();
+    const writer = redis.saver({ prefix });
+    await putValues(writer, threadConfig("just written"), { file: noise(2000) });
+    const { sweep, logged } = await sweeper();
+    expect(await sweep()).toMatchObject({ queued: 4 });
+    expect(logged("thread compacted").flatMap(({ notes }) => notes)).toContainEqual(expect.stringContaining("smaller"));
+    expect(await sweep()).toMatchObject({ threads: 4, queued: 0 });
   });
 
   it("keeps the newest turns under keepTurns, and does not come back for them", async () => {
@@ -90,7 +126,7 @@ describe("a sweep", () => {
   it("fails a torn thread once a day, and goes on counting it", async () => {
     const { prefix, saver, sweeper, noteOf } = setUp();
     for (const id of ["torn", "whole"]) await talk(saver, id, 2);
-    await redis.client.del(`${prefix}:{torn}:index`);
+    await tear(redis.client, prefix, "torn");
     const { sweep, logged } = await sweeper();
     expect(await sweep()).toMatchObject({ threads: 2, queued: 2, damaged: 1 });
     expect(await sweep()).toMatchObject({ threads: 2, queued: 0, damaged: 1 });

@@ -1,7 +1,7 @@
 import { isError, locate, type RedisDeltaError } from "../../errors.js";
 import { unpackOwner } from "../../format/keys.js";
 import type { Operation } from "../../redis/operation.js";
-import { describe, type Description } from "../../log/describe.js";
+import { describe, type Description, isLegacy } from "../../log/describe.js";
 import type { Keyspace } from "../../log/keyspace.js";
 import { threadIdPages } from "../../log/lifecycle.js";
 
@@ -21,6 +21,8 @@ export interface ThreadSummary {
   owner?: string;
   /** Set for a thread that is in the object store. Its `bytes` are what it would take if it came back. */
   offloaded?: true;
+  /** Set for a thread that is still in format 1 or 2. Its next write or compaction converts it. */
+  legacy?: true;
   /** When a thread that is in Redis last came back from the object store, if it ever has. */
   broughtBackAt?: Date;
   /** Set for a thread that is torn, damaged or of a newer format. Its other fields are then zero where unknown. */
@@ -37,6 +39,7 @@ export function summaryOf(threadId: string, described?: Description): ThreadSumm
     updatedAt: new Date(updated),
     ttlMs: described?.ttlMs ?? null,
     ...(object !== undefined && { offloaded: true }),
+    ...(described && isLegacy(described.meta) && { legacy: true }),
     ...(returned !== undefined && { broughtBackAt: new Date(returned) }),
     ...(owner !== undefined && { owner: unpackOwner(owner) }),
   };
