@@ -1,6 +1,4 @@
-import { readdirSync, readFileSync } from "node:fs";
 import { describe, expect, it, onTestFinished } from "vitest";
-import { OWNER_PROBES, PROBES } from "../../src/cli/doctor/permissions.js";
 import { checkSettings } from "../../src/cli/doctor/settings.js";
 import { createCompactionQueue } from "../../src/worker/index.js";
 import { asUser, RULES } from "../faults/support/acl-user.js";
@@ -8,7 +6,7 @@ import { startNode } from "../support/servers/redis-node.js";
 import { hasServerBinary } from "../support/servers/redis-server.js";
 import { useBinary } from "./command.js";
 
-const { exec } = useBinary();
+const { exec, file } = useBinary();
 
 async function serverWith(args: string[] = [], flavor?) {
   const node = await startNode({ args, flavor });
@@ -39,21 +37,19 @@ describe("doctor", async () => {
           eviction: { status: "ok" },
           persistence: { found: expect.stringContaining("no CONFIG") },
         });
-        expect((await doctor(user.url, "--prefix", "other")).permissions.advice).toMatch(/: ~other:\*$/);
-        await server.admin.call("ACL", "SETUSER", "app", "-zcount", "-zrevrange", "-zscore");
+        expect(await doctor(user.url, "--prefix", "other")).toMatchObject({
+          code: 1,
+          permissions: { status: "fail", advice: expect.stringMatching(/: ~other:\* &other:\*$/) },
+        });
+        await server.admin.call("ACL", "SETUSER", "app", "-zscan", "-subscribe", "-info");
         expect(await doctor(user.url)).toMatchObject({
           code: 0,
+          settings: { status: "warn" },
           permissions: {
             status: "warn",
-            found: expect.stringContaining("only threads with an owner"),
-            advice: expect.stringMatching(/: \+zcount \+zrevrange \+zscore$/),
+            found: expect.stringContaining("only by threads with an owner"),
+            advice: expect.stringMatching(/: \+zscan \+subscribe$/),
           },
-        });
-        await server.admin.call("ACL", "SETUSER", "app", "+zcount", "+zrevrange", "-xtrim", "-eval", "-hset", "-info");
-        expect(await doctor(user.url)).toMatchObject({
-          code: 1,
-          settings: { status: "warn" },
-          permissions: { status: "fail", advice: expect.stringMatching(/: \+eval \+hset \+xtrim \+zscore$/) },
         });
       },
     );
@@ -86,13 +82,14 @@ describe("doctor", async () => {
     expect(failed.map(({ check }) => check)).toEqual(["version", "topology"]);
   });
 
-  it("probes every command that a script calls", () => {
-    const files = readdirSync("lua", { recursive: true, encoding: "utf8" }).filter((name) => name.endsWith(".lua"));
-    const lua = files.map((name) => readFileSync(`lua/${name}`, "utf8")).join("\n");
-    const called = [...lua.matchAll(/(?:call\(|each_key\(state, )"([A-Z]+)"/g)].map(([, command]) => command);
-    // Scripts can do without INFO, and the check of the settings reports when it is refused.
-    expect([...PROBES, ...OWNER_PROBES, "INFO"].map((probe) => probe.split(" ")[0])).toEqual(
-      expect.arrayContaining([...new Set(called)]),
+  it("asks for exactly the documented commands", async () => {
+    // The first is needed to connect, and a refusal of the others shows without a probe.
+    const granted = ["+ping", "+select", "+info"];
+    const user = await asUser(await serverWith(), "app", ["on", ">password", "~*", ...granted]);
+    const { code, permissions } = await doctor(user.url, "--config", file("wait.mjs", "export const minReplicas = 1;"));
+    expect(code).toBe(1);
+    expect([...granted, ...permissions.advice.match(/\+\S+/g)].toSorted()).toEqual(
+      RULES.saver.filter((rule) => rule.startsWith("+")).toSorted(),
     );
   });
 });

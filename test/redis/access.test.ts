@@ -1,3 +1,4 @@
+import { randomBytes } from "node:crypto";
 import { inspect } from "node:util";
 import * as bullmqScripts from "bullmq/dist/cjs/scripts/index.js";
 import { Redis } from "ioredis";
@@ -14,7 +15,14 @@ import { asUser, RULES } from "../faults/support/acl-user.js";
 import { borrow, failureOf, forSuite, forTest, OLD_AND_NEW, open } from "../faults/support/fixtures.js";
 import { persistently } from "../faults/support/persistently.js";
 import { startWorker } from "../faults/support/start-worker.js";
+import { turnsOf } from "../faults/support/ledger.js";
 import { tour } from "../faults/support/tour.js";
+import { takeTurn } from "../faults/support/workload.js";
+import { thaw } from "../fixtures/releases.js";
+import { STAGES } from "../legacy/support.js";
+import { MapStore } from "../offload/objects.js";
+import { go, steps } from "../runs/graphs.js";
+import { deployment as runsOn } from "../runs/rig.js";
 
 const SECRET = "s3cr3t-w0rd";
 
@@ -30,8 +38,8 @@ const withSecret = (deployment, user = "") => ({
 });
 
 it("documents exactly the commands that the scripts and the connection use", () => {
-  const called = Object.values(SCRIPTS).flatMap((lua) => [...lua.matchAll(/(?:call\(|each_key\(\w+, )\s*"([A-Z]+)"/g)]);
-  const direct = ["eval", "evalsha", "scan", "wait", "ping", "info", "select"];
+  const called = Object.values(SCRIPTS).flatMap((lua) => [...lua.matchAll(/call\(\s*"([A-Z]+)"/g)]);
+  const direct = ["eval", "evalsha", "scan", "wait", "ping", "info", "select", "subscribe", "unsubscribe"];
   const used = new Set([...direct, ...called.map(([, command]) => command.toLowerCase())]);
   const granted = RULES.saver.filter((rule) => rule.startsWith("+")).map((rule) => rule.slice(1));
   expect(granted.toSorted()).toEqual([...used].toSorted());
@@ -58,6 +66,49 @@ describe.each(OLD_AND_NEW)("an ACL user of %s", (flavor) => {
       await expect(client.call(...command.split(" "))).rejects.toThrow("NOPERM");
     }
     expect(await server.info("db3")).toBeDefined();
+  });
+
+  it("is refused nothing, not even what a script would go on without", async () => {
+    const user = await asUser(server, "app", RULES.saver);
+    await server.admin.call("ACL", "LOG", "RESET");
+    const options = { ownerKey: "user", defaultTTL: 60, refreshOnRead: true, offload: { url: new MapStore() } };
+    const [saver, other] = [await open(user, options), await open(user, options)];
+    await thaw(server.admin, "langgraph", STAGES.compacted, { as: "old" });
+    expect((await saver.compact("old")).checkpoints).toBeGreaterThan(0);
+
+    let waiting;
+    await saver.withLock("t", async () => {
+      waiting = other.withLock("t", () => takeTurn(other, "t", "b", { user: "ann" }));
+      await takeTurn(saver, "t", "a", { user: "ann" });
+      await expect.poll(() => server.admin.pubsub("CHANNELS")).not.toEqual([]);
+    });
+    await waiting;
+    await expect.poll(() => server.admin.pubsub("CHANNELS")).toEqual([]);
+    // Too large for one request, so that it is staged.
+    await putValues(saver, threadConfig("large"), { file: randomBytes(600_000) });
+    await saver.copyThread("large", "copy");
+    await saver.setThreadInfo("t", { title: "Hello" });
+    expect(await saver.offload("t")).toMatchObject({ offloaded: true });
+    expect(await turnsOf(other, "t")).toEqual(["a", "b"]);
+    expect(await saver.prune("t", { keepTurns: 1 })).toMatchObject({ removed: 3 });
+    expect((await saver.findThreads({ owner: "ann" })).threads).toHaveLength(1);
+    expect(await saver.deleteThreads({ owner: "ann" })).toEqual({ deleted: 1 });
+    expect(await saver.reopenThread("t")).toBe(true);
+    await Promise.all([saver.end(), other.end()]);
+
+    // The client library tells the server its name, and goes on if it may not.
+    const refused = (await server.admin.call("ACL", "LOG", 100)).map((entry) => entry[entry.indexOf("object") + 1]);
+    expect(refused.filter((command) => !command.startsWith("client"))).toEqual([]);
+  });
+
+  it("can execute and follow a run, with the worker's rule too", async () => {
+    const user = await asUser(server, "runner", [...RULES.saver, ...RULES.worker]);
+    const { worker, runs, events, done } = runsOn(user, { prefix: "langgraph" });
+    const { runId } = await runs.start("run", go());
+    const following = events("run", runId);
+    await worker((saver) => ({ steps: steps(saver) }));
+    expect((await following).at(-1)).toMatchObject({ event: "end", data: { status: "done" } });
+    expect(await done("run")).toEqual(["in", "a", "b", "c"]);
   });
 
   it("is denied another prefix", async () => {

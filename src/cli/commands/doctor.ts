@@ -12,14 +12,24 @@ import { plural } from "../format.js";
 import { print, printJson, tell } from "../output.js";
 import type { Session } from "../session.js";
 
+/** A connection that subscribes takes no other command, so this opens one for the purpose. */
+async function sendAsSubscriber(node: Server, command: string, channel: string): Promise<unknown> {
+  const subscriber = node.listen({ message: () => {}, closed: () => {} });
+  try {
+    return await (command === "SUBSCRIBE" ? subscriber.subscribe(channel) : subscriber.unsubscribe(channel));
+  } finally {
+    subscriber.close();
+  }
+}
+
 function asker(keyspace: Keyspace, node: Server): Ask {
   const isAnswer = (error: Error): boolean =>
     error.name === "ReplyError" && !/^(NOAUTH|WRONGPASS|LOADING|BUSY)\b/.test(error.message);
   return (command, ...args) =>
     keyspace.connection.attempt(keyspace.operation(command), () =>
-      node
-        .send(command, ...args)
-        .catch((error: Error) => (isAnswer(error) ? error : Promise.reject(lastingError(error) ?? error))),
+      (command.endsWith("SUBSCRIBE") ? sendAsSubscriber(node, command, args[0]) : node.send(command, ...args)).catch(
+        (error: Error) => (isAnswer(error) ? error : Promise.reject(lastingError(error) ?? error)),
+      ),
     );
 }
 
