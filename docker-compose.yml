@@ -20,7 +20,7 @@ services:
       retries: 30
     restart: unless-stopped
 
-  # Compacts threads, and removes no history unless it is given --keep-last or --older-than. See docs/worker.md.
+  # Compacts threads, and removes no history unless it is given a rule such as --keep-turns. See docs/maintenance.md.
   worker:
     build: .
     # As process 1, Node would ignore a SIGTERM that comes before the worker listens for it.

@@ -81,15 +81,17 @@ async function demo(url: string, turns: number): Promise<void> {
 
   const { bytes, checkpoints } = await threadSize(saver);
   const whole = await wholeCopyBytes(messages);
-  console.log(`\n4. All ${checkpoints} checkpoints can still be read.`);
+  console.log(
+    `\n4. All ${checkpoints} checkpoints can still be read. The saver has stored what changed, and compressed it as it went.`,
+  );
   console.log(`   The text itself    ${megabytes(prose.written)}`);
   console.log(`   In Redis           ${megabytes(bytes)}`);
   console.log(`   As whole copies    ${megabytes(whole)}, ${(whole / bytes).toFixed(1)} times as much`);
 
-  console.log("\n5. The worker finds the thread and compacts it, keeping all its history.");
+  console.log("\n5. The worker finds the thread and compresses it harder, keeping all its history.");
   await runWorker(url);
   const after = await threadSize(saver);
-  const shrunk = `${(bytes / after.bytes).toFixed(1)} times less, with ${after.checkpoints} checkpoints`;
+  const shrunk = `${Math.round(100 * (1 - after.bytes / bytes))}% less, with ${after.checkpoints} checkpoints`;
   console.log(`   In Redis           ${megabytes(after.bytes)}, ${shrunk}`);
   assert.deepEqual(await readBack(url, original), messages);
   console.log(`   The original branch reads back with the same ${messages.length} messages.`);

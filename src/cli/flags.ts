@@ -36,7 +36,7 @@ export function withSharedFlags(command: Command): Command {
     .addOption(new Option("--cluster", "the URL names Cluster nodes: host:port,host:port").conflicts("sentinel"))
     .option("--sentinel <name>", "the URL names Sentinels that watch this primary")
     .option("--sentinel-username <user>", "the Sentinels' own user; their password is $REDIS_SENTINEL_PASSWORD")
-    .option("--tls-ca <file>", "trust this certificate authority")
+    .option("--tls-ca <file>", "trust this certificate authority; any --tls flag turns TLS on")
     .option("--tls-cert <file>", "present this client certificate")
     .option("--tls-key <file>", "the client certificate's key")
     .option("--tls-servername <name>", "the name on the server's certificate");

@@ -18,7 +18,7 @@ export function addLooking(program: Command): void {
       .command("threads")
       .description("list threads with their size, checkpoints, last write and TTL")
       .addOption(owner("only the threads of this owner"))
-      .option("--match <pattern>", "only ids that fit: * is any text, ? is one character")
+      .option("--match <pattern>", "only ids that fit whole: * is any text, ? is one character, \\ escapes")
       .option("--idle <duration>", "only those with no write for this long, such as 30d", parseDuration)
       .addOption(sort.choices(["id", "size", "checkpoints", "time", "updated", "none"]).default("id"))
       .option("--limit <n>", "only the first n", parseCount),

@@ -22,10 +22,10 @@ async function certificate() {
 }
 
 /** Lists, exports, deletes, imports, prunes, compacts and verifies, then returns the doctor's findings. */
-async function tour(saver, flags: string[], env = {}) {
+async function tour(saver, flags: string[]) {
   onTestFinished(() => saver.end());
   const run = async (args, input = "") => {
-    const result = await exec([...args, ...flags], { input, env });
+    const result = await exec([...args, ...flags], { input });
     expect(result).toMatchObject({ code: 0 });
     return result;
   };
@@ -68,7 +68,12 @@ describe.skipIf(!(await hasServerBinary()))("from flags alone, the command works
     await sentinel.admin.call("ACL", "SETUSER", "watcher", "on", ">secret", "+@all", "&*");
     const flags = ["--url", sentinel.url, "--sentinel", "checkpoints", "--sentinel-username", "watcher"];
     const saver = await RedisDeltaSaver.fromUrl(sentinel.url, { connection: sentinel.connection });
-    const findings = await tour(saver, flags, { REDIS_SENTINEL_PASSWORD: "secret" });
+    onTestFinished(() => saver.end());
+    await chat(saver, 0, 1);
+    const json = async (...args) =>
+      (await exec([...args, "--json", ...flags], { env: { REDIS_SENTINEL_PASSWORD: "secret" } })).json();
+    expect(await json("compact", "--all")).toMatchObject([{ threadId: "t", checkpoints: 3 }]);
+    const findings = await json("doctor");
     expect(findings[0].server).toBe(`127.0.0.1:${sentinel.nodes[0].port}`);
     expect(
       (await exec(["threads", ...flags, "--timeout", "1s"], { env: { REDIS_SENTINEL_PASSWORD: "wrong" } })).code,

@@ -78,14 +78,14 @@ describe("a thread's job", () => {
     },
   );
 
-  it("succeeds for a thread that has gone, and only a bounded history stays", async () => {
+  it("succeeds for a thread that has gone, and leaves no job behind", async () => {
     const { place, prefix, queue } = setUp();
-    for (let i = 0; i < 110; i++) await queue.enqueue(`gone-${i}`);
+    for (let i = 0; i < 5; i++) await queue.enqueue(`gone-${i}`);
     await startWorker({ ...place, retention: { keepLast: 1 } });
     await untilDrained(redis.client, prefix);
     expect(await readBacklog(redis.client, prefix)).toMatchObject({ failed: 0 });
     const keys = await keysOf(redis.client, prefix);
-    expect(keys.filter((key) => /:\d+$/.test(key))).toHaveLength(100);
+    expect(keys.filter((key) => /:\d+$/.test(key))).toEqual([]);
     expect(keys.filter((key) => !key.startsWith(`${prefix}:{%queue}:`))).toEqual([]);
   });
 });

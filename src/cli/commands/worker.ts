@@ -112,7 +112,10 @@ export function addWorker(program: Command): void {
     .option("--concurrency <count>", "jobs to run at once (default: 2)", parseCount)
     .option("--attempts <count>", "tries of a job whose failure may pass (default: 5)", parseCount)
     .option("--lease <duration>", "how long a dead worker keeps its jobs and schedule (default: 30s)", parseDuration)
-    .option("--queue-url <url>", "keep the queue on another Redis (default: $REDIS_QUEUE_URL)")
+    .option(
+      "--queue-url <url>",
+      "keep the queue on another Redis; no TLS or Cluster flag applies to it (default: $REDIS_QUEUE_URL)",
+    )
     .optionsGroup("Monitoring:")
     .option("--port <port>", "serve /health and /metrics", parsePort)
     .option("--host <address>", "the address of --port (default: 127.0.0.1)")
