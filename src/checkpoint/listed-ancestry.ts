@@ -17,18 +17,22 @@ export const listings = new WeakMap<object, ListedAncestry>();
  * tuple, when the checkpoint can no longer be left out. So it is loaded before, and no prune or deletion comes between.
  */
 export class ListedAncestry {
+  private reader: Reader | undefined;
   private checkpoint: CheckpointRecord | undefined;
   /** Each channel's seed and writes, oldest first. They serve the checkpoint's ancestors too, back to the seed. */
   private parts = new Map<string, { cell: TaskCell; node: Node }[]>();
   /** For each checkpoint that they serve, how many of each channel's writes came after it. */
   private later = new Map<string, ReadonlyMap<string, number>>();
-  /** A record does not name the channels that the graph has gained since it was written. */
+  /** A record names only the channels that LangGraph counted in its metadata, and the graph may ask for others. */
   private readonly asked = new Set<string>();
 
   constructor(private readonly codec: Codec) {}
 
   /** To call before `checkpoint` is given out. All the checkpoints of a listing are of one namespace. */
   async load(reader: Reader, checkpoint: CheckpointRecord): Promise<void> {
+    // The listing has been overtaken, perhaps by a rewrite.
+    if (reader !== this.reader) this.later.clear();
+    this.reader = reader;
     this.checkpoint = checkpoint;
     const lacking = [...this.asked].filter((name) => !checkpoint.cells.some(({ channel }) => channel === name));
     const channels = [...checkpoint.replayed, ...lacking];

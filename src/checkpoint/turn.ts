@@ -17,7 +17,8 @@ function threadConflict(): RedisDeltaError {
 }
 
 function textRewritten(): RedisDeltaError {
-  const problem = "The thread's text was rewritten since this run read it, and this write could bring the old text back";
+  const problem =
+    "The thread's text was rewritten since this run read it, and this write could bring the old text back";
   return new RedisDeltaError("THREAD_CONFLICT", `${problem}. Read the thread and repeat the turn.`);
 }
 

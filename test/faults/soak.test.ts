@@ -169,12 +169,16 @@ it(
     }
 
     /** As an application does, it repeats an erasure until one is acknowledged. The first owner stays, and grows. */
-    async function erase(random: Random) {
+    async function erase(random: Random, index: number) {
       const at = random.int(1, OWNERS - 1);
       const threads = owners[at];
       // An erasure does not bar an id that had no thread.
       if (threads.some(({ acknowledged, fate }) => acknowledged.length === 0 || fate !== "kept")) return;
       for (const thread of threads) thread.fate = "being erased";
+      const rivals = [offload, random.pick([turn, read, prune])].map((action, which) =>
+        attempt(action, random.pick(threads), seededRandom(SEED, "rival", index, which)),
+      );
+      await sleep(random.int(0, 40));
       const isByOwner = random.chance(0.6);
       for (let isDone = false; !isDone;) {
         const application = await random.pick(applications)();
@@ -190,6 +194,16 @@ it(
       for (const thread of threads) thread.fate = "erased";
       owners[at] = newOwner();
       count("erasure");
+      await Promise.all(rivals);
+    }
+
+    async function attempt(action, thread: Oracle, random: Random) {
+      const application = await random.pick(applications)();
+      await action(application.saver, thread, random).catch((error) => {
+        const isExcused = CONTENTION.includes(error.code) || (thread.fate !== "kept" && ERASURE.includes(error.code));
+        if (error.name !== "AssertionError" && (isExcused || application.isDead)) return;
+        world.failures.push(new Error(`${action.name} on ${thread.id}: ${error.message}`, { cause: error }));
+      });
     }
 
     const actions = [...Array(11).fill(turn), read, read, history, history, offload, offload, compact, prune];
@@ -197,15 +211,8 @@ it(
       const random = seededRandom(SEED, "step", index);
       await worker();
       if (index === STEPS >> 1) return server.kill().then(server.restart);
-      if (random.chance(0.025)) return erase(random);
-      const thread = random.pick(random.chance(0.1) ? everyThread : owners.flat());
-      const [action, application] = [random.pick(actions), await random.pick(applications)()];
-      await action(application.saver, thread, random).catch((error) => {
-        const isExcused = CONTENTION.includes(error.code) || (thread.fate !== "kept" && ERASURE.includes(error.code));
-        if (error.name === "AssertionError" || !(isExcused || application.isDead)) {
-          throw new Error(`Step ${index}, ${action.name} on ${thread.id}: ${error.message}`, { cause: error });
-        }
-      });
+      if (random.chance(0.07)) return erase(random, index);
+      return attempt(random.pick(actions), random.pick(random.chance(0.1) ? everyThread : owners.flat()), random);
     }
 
     let next = 0;

@@ -1,10 +1,13 @@
 import { expect } from "vitest";
 import { textOf } from "../../support/seeded-random.js";
 
+const textsByLabel = new Map<string, string>();
+const said = (label: string) => textsByLabel.get(label) ?? textsByLabel.set(label, textOf(label, 200)).get(label);
+
 /** The labels of the messages in a state of `graphOn`, once its three channels are seen to agree with them. */
-export function labelsOf({ messages = [], diff = [], delta = [] }: any): string[] {
+function labelsOf({ messages = [], diff = [], delta = [] }: any): string[] {
   const labels = messages.map(({ id }) => id);
-  const texts = labels.map((label) => textOf(label, 200));
+  const texts = labels.map(said);
   // LangGraph replays all of an ancestor's pending writes into a DeltaChannel, also those of a turn that went no further.
   const own = delta.filter((text) => texts.includes(text));
   expect({ messages: messages.map(({ content }) => content), diff, delta: own }).toEqual({
@@ -39,11 +42,9 @@ export class Oracle {
     const turns = labels.filter((label) => !label.startsWith("re "));
     expect(turns.filter((label) => !this.begun.has(label))).toEqual([]);
     expect(labels).toEqual([...new Set(labels)]);
-    for (const [at, label] of turns.entries()) {
-      const earlier = new Set(turns.slice(0, at));
-      const missing = this.begun.get(label).filter((other) => !earlier.has(other));
-      expect(missing, `turns missing before ${label}`).toEqual([]);
-    }
+    const places = new Map(turns.map((label, at) => [label, at]));
+    const overtaking = turns.filter((label, at) => this.begun.get(label).some((other) => !(places.get(other) < at)));
+    expect(overtaking, "turns that lack one that was acknowledged before they began").toEqual([]);
     return labels;
   }
 
@@ -56,7 +57,7 @@ export class Oracle {
 
   /** The turns of which `text` has a trace. */
   tracesIn(text: string): string[] {
-    const hasTrace = (label: string) => text.includes(label) || text.includes(textOf(label, 200).slice(80, 120));
+    const hasTrace = (label: string) => text.includes(label) || text.includes(said(label).slice(80, 120));
     return [...this.begun.keys()].filter((label) => hasTrace(label) || hasTrace(`re ${label}`));
   }
 }
