@@ -1,9 +1,10 @@
 import { AIMessage, HumanMessage } from "@langchain/core/messages";
-import { Command } from "@langchain/langgraph";
+import { Command, DeltaChannel } from "@langchain/langgraph";
 import { describe, expect, it } from "vitest";
+import { DiffChannel } from "../../src/index.js";
 import { frozen, thaw } from "../fixtures/releases.js";
 import { MapStore } from "../offload/objects.js";
-import { say } from "../saver/held-runs.js";
+import { DURABILITIES, notesGraph, notesOf, say } from "../saver/held-runs.js";
 import { collect } from "../support/collect.js";
 import { approvalsGraph, chat, deltaList, diffList, transcript } from "../support/graphs.js";
 import { putLine, putValues, threadConfig } from "../support/scripted-thread.js";
@@ -79,6 +80,35 @@ it.each([
   expect(await notes()).toEqual(["a", "re a", "b", "re b", "c", "re c"]);
   await keyspace.saver().prune("t", { keepLast: 2 });
   expect(await notes()).toEqual(["a", "re a", "b", "re b", "c", "re c"]);
+});
+
+it.each([
+  [
+    "DiffChannel",
+    () => new DiffChannel((items: string[], more: string[]) => [...items, ...more], { snapshotEvery: 4 }),
+  ],
+  [
+    "DeltaChannel",
+    () => new DeltaChannel((items: string[], writes) => items.concat(...writes), { snapshotFrequency: 4 }),
+  ],
+])("gives what adds up to a %s, through snapshots, updates and copies", async (_, list) => {
+  const graph = notesGraph(keyspace.saver(), { list });
+  for (const durability of [...DURABILITIES, ...DURABILITIES]) {
+    await say(keyspace.saver(), durability, { list, durability });
+    await graph.updateState(config, { notes: [`after ${durability}`] });
+    if (durability === "async") await graph.updateState(config, undefined, "__copy__");
+  }
+  const [notes, ops] = [new Map(), new Set()];
+  for (const { checkpointId, parentId, changes } of await all()) {
+    let made = notes.get(parentId) ?? [];
+    for (const { op, value } of changes.filter(({ path }) => path[0] === "notes")) {
+      made = op === "write" ? [...made, ...value] : value;
+      ops.add(op);
+    }
+    notes.set(checkpointId, made);
+    expect(made).toEqual(await notesOf(keyspace.saver(), { list }, threadConfig("t", { checkpoint_id: checkpointId })));
+  }
+  expect([...ops].toSorted()).toEqual(["snapshot", "write"]);
 });
 
 it("sees no change in an object that an encrypting serde stores anew", async () => {

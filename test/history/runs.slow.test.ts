@@ -34,7 +34,7 @@ it.each([false, true])("leaves nothing of a failed run under the old key (offloa
 
 it("is refused while a run is under way, and removes its events afterwards", async () => {
   const app = await gated(redis.server);
-  const { runId } = await app.runs.start("t", go(SECRET));
+  const { runId } = await app.runs.start("t", go(SECRET, { streamMode: "values" }));
   await app.reached();
   await expect(app.saver.rewrite("t", { text: redact })).rejects.toMatchObject({ code: "THREAD_BUSY" });
   app.open();

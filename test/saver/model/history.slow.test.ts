@@ -1,0 +1,3 @@
+import { historySuite } from "./history-suite.js";
+
+historySuite([2, 3, 4]);

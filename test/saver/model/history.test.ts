@@ -1,0 +1,3 @@
+import { historySuite } from "./history-suite.js";
+
+historySuite([Number(process.env.PROPERTY_SEED ?? 1)]);
