@@ -7,6 +7,7 @@ export const PAGES = {
     "many-tasks",
     "offloading",
     "retention",
+    "history",
     "owners",
     "runs",
     "store",
