@@ -1,5 +1,5 @@
--- Has appends and a deletion wake the thread's followers for some time. A refusal of the write is no failure: the caller
--- then looks for itself. A meta with no version is left alone, since its stamp would change.
+-- Has appends and a deletion wake the thread's followers for some time. A refusal of the write is no failure: the
+-- caller then looks for itself. A meta with no version is left alone, since its stamp would change.
 --
 -- KEYS: see lib/thread
 -- Reply: 1 if followers will be woken, else 0

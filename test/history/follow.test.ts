@@ -64,7 +64,13 @@ it("has no gap or repeat across compaction, offloading, a rewrite and reconnects
   const { saver, proxy } = await keyspace.intercepted(undefined, options);
   const writer = keyspace.saver(options);
   const following = follower(saver);
-  const steps = [() => writer.compact("t"), proxy.cut, () => writer.offload("t"), () => writer.rewrite("t"), proxy.cut];
+  const steps: (() => unknown)[] = [
+    () => writer.compact("t"),
+    proxy.cut,
+    () => writer.offload("t"),
+    () => writer.rewrite("t"),
+    proxy.cut,
+  ];
   for (const [at, step] of steps.entries()) {
     await chat(writer, 4 * at, 4 * at + 4);
     await step();
