@@ -18,6 +18,7 @@ const [WORTH_SEARCHING, WORTH_SAVING] = [2048, 256];
 const [OWN_VALUES, OTHER_VALUES, MAX_VALUES] = [6, 2, 32];
 /** They are looked for in the tail, and in this many blocks. */
 const RECENT_BLOCKS = 3;
+const INPUT = "__start__";
 
 /** A conversation builds on itself, and what is new in it is new. */
 function isConversation(node: Node): boolean {
@@ -72,6 +73,12 @@ async function readRecent(reader: Reader, channels: ReadonlySet<string>): Promis
     found.add(links[0]);
   }
   for (const stored of await reader.stored([...found].toSorted((a, b) => a - b))) catalog.touch(stored);
+  // The head holds no input, so the last one that this process knows may be some turns old.
+  for (const { kind, namespace, cells } of channels.has(INPUT) ? records : []) {
+    const cell = kind === "checkpoint" && cells.find(({ channel, piece }) => channel === INPUT && piece === WHOLE_LINK);
+    const stored = cell && reader.view.values.get(cell.links[0]);
+    if (stored) catalog.setLatest(namespace, INPUT, stored);
+  }
 }
 
 /** Gets the values that the changes will build on into the catalog. */
