@@ -5,7 +5,7 @@ import { defineConfig } from "vitest/config";
 const SLOW = [
   "test/{faults,package,cli,migrate,redis}/**/*.test.ts",
   "test/worker/{processes,topologies,outages,command,queue}.test.ts",
-  "test/threads/{growth,lost-keys}.test.ts",
+  "test/log/{growth,lost-keys,long-chains}.test.ts",
   "test/channels/{postgres,types}.test.ts",
   "test/transfer/exact-copies.test.ts",
   "test/support/servers/redis-server.test.ts",
