@@ -13,13 +13,10 @@ const idOf = (config) => config.configurable.checkpoint_id;
 
 describe("threads", () => {
   it("lists by id, or largest first, and marks a torn thread", async () => {
-    for (const [id, turns] of [
-      ["a", 1],
-      ["b", 3],
-      ["c", 2],
-      ["torn", 1],
-    ])
-      await chat(keyspace.saver(), 0, turns, threadConfig(id));
+    const writer = keyspace.saver();
+    for (const [id, turns] of Object.entries({ a: 1, b: 3, c: 2, torn: 1 }))
+      await chat(writer, 0, turns, threadConfig(id));
+    await writer.end();
     await keyspace.saver().setThreadTTL("c", 600);
     await tear(keyspace.redis.client, keyspace.prefix, "torn");
     expect((await run("threads")).lines.map((line) => line.trim().split(/ {2,}/))).toEqual([

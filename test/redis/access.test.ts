@@ -76,9 +76,13 @@ describe.each(OLD_AND_NEW)("an ACL user of %s", (flavor) => {
     await thaw(server.admin, "langgraph", STAGES.compacted, { as: "old" });
     expect((await saver.compact("old")).checkpoints).toBeGreaterThan(0);
 
-    let waiting;
+    // The waiter starts outside the holder's function, within which it would share the lock.
+    let onHeld;
+    const waiting = new Promise((resolve) => (onHeld = resolve)).then(() =>
+      other.withLock("t", () => takeTurn(other, "t", "b", { user: "ann" })),
+    );
     await saver.withLock("t", async () => {
-      waiting = other.withLock("t", () => takeTurn(other, "t", "b", { user: "ann" }));
+      onHeld();
       await takeTurn(saver, "t", "a", { user: "ann" });
       await expect.poll(() => server.admin.pubsub("CHANNELS")).not.toEqual([]);
     });
