@@ -1,34 +1,36 @@
-// A chat backend: `REDIS_URL=redis://localhost:6379 npm run chat-server`. docs/chat-server.md walks through it.
+// `npm run chat-server`: a chat page and its backend. It needs no Redis and no API key. See docs/chat-server.md.
 import { once } from "node:events";
-import type { Server } from "node:http";
-import { serve } from "@hono/node-server";
-import { RedisDeltaSaver } from "langgraph-redis-delta";
-import { RedisStore } from "langgraph-redis-delta/store";
-import { createApp } from "./app.js";
+import { setTimeout as sleep } from "node:timers/promises";
+import { z } from "zod";
+import { startRedis } from "../../test/support/servers/redis-server.js";
+import { OfflineModel } from "./offline-model.js";
+import { startServer } from "./server.js";
 
-const GRACE_MS = 20_000;
+const PAYMENT_MS = 2000;
 
-const url = process.env.REDIS_URL;
-if (!url) {
-  console.error("Set REDIS_URL, such as redis://localhost:6379.");
-  process.exit(2);
+function fail(error: Error): never {
+  console.error(error.message);
+  process.exit(1);
 }
 
-const saver = await RedisDeltaSaver.fromUrl(url, { prefix: "chat", ownerKey: "user_id" });
-const store = await RedisStore.fromUrl(url, { prefix: "chat" });
-const app = createApp(saver, store);
-const address = { hostname: "127.0.0.1", port: Number(process.env.PORT ?? 3000) };
-const server = serve({ fetch: app.fetch, ...address }, ({ port }) => {
-  console.log(`Listening on http://${address.hostname}:${port}`);
-}) as Server;
+const { data: port } = z.coerce.number().int().min(0).max(65_535).default(3000).safeParse(process.env.PORT);
+if (port === undefined) fail(new Error("PORT must be a whole number from 0 to 65535."));
 
-await Promise.race([once(process, "SIGINT"), once(process, "SIGTERM")]);
+const redis = process.env.REDIS_URL ? undefined : await startRedis().catch(fail);
+const server = await startServer({
+  url: redis?.url ?? process.env.REDIS_URL!,
+  port,
+  model: new OfflineModel(),
+  payBack: ({ signal }) => sleep(PAYMENT_MS, undefined, { signal }),
+}).catch(async (error: Error) => {
+  await redis?.stop();
+  fail(error);
+});
+const stopping = Promise.race([once(process, "SIGINT"), once(process, "SIGTERM")]);
+console.log(`Listening on ${server.origin}`);
+if (redis) console.log(`Conversations last until it stops. To start another server, set REDIS_URL=${redis.url} and PORT.`);
 
-// No new request is taken. Runs in progress get time to end, and are then aborted, which releases their locks.
-const closed = once(server.close(), "close");
-setInterval(() => server.closeIdleConnections(), 100).unref();
-setTimeout(() => server.closeAllConnections(), GRACE_MS).unref();
-await closed;
-await app.runsEnded();
-await Promise.all([saver.end(), store.end()]);
+await stopping;
+await server.close();
+await redis?.stop();
 console.log("Stopped.");
