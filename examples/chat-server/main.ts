@@ -31,6 +31,7 @@ console.log(`Listening on ${server.origin}`);
 if (redis) console.log(`Conversations last until it stops. To start another server, set REDIS_URL=${redis.url} and PORT.`);
 
 await stopping;
-await server.close();
-await redis?.stop();
+// Ctrl-C reaches a private Redis too, and its data goes with it, so there is nothing to wait for.
+await (redis ? redis.stop() : server.close());
 console.log("Stopped.");
+if (redis) process.exit(0);

@@ -18,6 +18,12 @@ export interface ProtocolEvent {
 /** How often a stream with no run under way looks for the next. */
 const NEXT_RUN_MS = 250;
 
+/**
+ * Events that are passed on as they are. Of the others, `tasks` has the text of errors, `lifecycle` ends before the run
+ * does, and `checkpoints` would make the client ignore a `values` that takes a message back.
+ */
+const RELAYED = new Set(["messages", "tools", "custom"]);
+
 /** The client takes a message as a plain object with a `type`, and not as its `toJSON()`. */
 export function toJson(value: unknown): string {
   return JSON.stringify(value, function (this: Record<string, unknown>, key, json: unknown) {
@@ -102,15 +108,12 @@ export class ThreadEvents {
     try {
       for await (const { cursor, event, data } of conversation.events(runId, signal)) {
         if (event === "attempt") this.nextAttempt();
-        // Without checkpoints the client takes each `values` as the newest, which taking a message back relies on.
-        if (event === "attempt" || event === "end" || event === "checkpoints") continue;
-        const [id, { params }] = [`${runId}:${cursor}`, data];
-        if (event === "messages" && params.data.event === "message-start") this.begun.push(params.data.id);
+        if (event === "messages" && data.params.data.event === "message-start") this.begun.push(data.params.data.id);
         if (!isLive) continue;
-        const isRoot = params.namespace.length === 0;
-        if (isRoot && event === "values") yield params.data.messages ? this.values(id, params.data.messages, running) : [];
-        // The graph's own end comes before the run's, when a new message would still be refused.
-        else if (!isRoot || event !== "lifecycle") yield [{ type: "event", event_id: id, method: event, params }];
+        const id = `${runId}:${cursor}`;
+        if (RELAYED.has(event)) yield [{ type: "event", event_id: id, method: event, params: data.params }];
+        const messages = event === "values" && data.params.namespace.length === 0 && data.params.data.messages;
+        if (messages) yield this.values(id, messages, running);
       }
     } catch (error) {
       if (codeOf(error) !== "EVENTS_GONE") throw error;

@@ -1,4 +1,4 @@
-import type { BaseMessage } from "@langchain/core/messages";
+import { type BaseMessage, HumanMessage } from "@langchain/core/messages";
 import { HttpAgentServerAdapter, useStream } from "@langchain/react";
 import { useMemo, useRef, useState, useSyncExternalStore } from "react";
 import { type Approval, isUnderWay, type LatestRun, RUN_FAILED } from "../shapes.js";
@@ -74,7 +74,7 @@ export function useConversation(id: string | null, onCreated: (id: string) => vo
         refused(error);
         resolve(false);
       };
-      void stream.submit({ messages: [{ type: "human", content }] }, { metadata: { replaces }, onError });
+      void stream.submit({ messages: [new HumanMessage(content)] }, { metadata: { replaces }, onError });
     });
     sending.settle = undefined;
     if (isAccepted && id === null) onCreated(sending.threadId!);
