@@ -70,5 +70,6 @@ export function createAssistant(saver: RedisDeltaSaver, store: RedisStore, servi
   );
 
   const tools = [remember, recall, refund];
-  return createAgent({ model: services.model, tools, middleware: [closeStoppedCalls], checkpointer: saver, store }).graph;
+  return createAgent({ model: services.model, tools, middleware: [closeStoppedCalls], checkpointer: saver, store })
+    .graph;
 }

@@ -104,7 +104,13 @@ export class Conversation {
 
   private start(input: unknown): Promise<Run> {
     const configurable = { user_id: this.owner };
-    return this.backend.runs.start(this.id, { graph: "assistant", input, configurable, version: "v3", ifBusy: "reject" });
+    return this.backend.runs.start(this.id, {
+      graph: "assistant",
+      input,
+      configurable,
+      version: "v3",
+      ifBusy: "reject",
+    });
   }
 
   private get config() {

@@ -28,7 +28,8 @@ const server = await startServer({
 });
 const stopping = Promise.race([once(process, "SIGINT"), once(process, "SIGTERM")]);
 console.log(`Listening on ${server.origin}`);
-if (redis) console.log(`Conversations last until it stops. To start another server, set REDIS_URL=${redis.url} and PORT.`);
+if (redis)
+  console.log(`Conversations last until it stops. To start another server, set REDIS_URL=${redis.url} and PORT.`);
 
 await stopping;
 // Ctrl-C reaches a private Redis too, and its data goes with it, so there is nothing to wait for.

@@ -85,7 +85,7 @@ export class ThreadEvents {
   ) {}
 
   async *[Symbol.asyncIterator](): AsyncGenerator<ProtocolEvent[]> {
-    for (let last: Run | undefined; ; ) {
+    for (let last: Run | undefined; ;) {
       const run = await this.conversation.latestRun();
       if (last && !run) throw notFound();
       if (run && run.runId !== last?.runId) yield* this.ofRun(run);

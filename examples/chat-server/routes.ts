@@ -66,7 +66,9 @@ export function createRoutes(backend: Backend, closing: AbortSignal): Hono<Env> 
     // This stands in for your own login. Never take a user's id from a client that has not proved it.
     const user = getCookie(c, "user");
     if (!user || user.length > MAX_USER_LENGTH) {
-      throw new HTTPException(401, { message: `Name the user in the cookie "user", in ${MAX_USER_LENGTH} characters.` });
+      throw new HTTPException(401, {
+        message: `Name the user in the cookie "user", in ${MAX_USER_LENGTH} characters.`,
+      });
     }
     c.set("user", user);
     c.header("cache-control", "no-store");

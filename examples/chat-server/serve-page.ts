@@ -13,7 +13,15 @@ export async function servePage(): Promise<Hono> {
   const entryPoints = ["main.tsx", "style.css", "icon.svg"].map(pathOf);
   const [html, { outputFiles }] = await Promise.all([
     readFile(pathOf("index.html"), "utf8"),
-    build({ entryPoints, bundle: true, minify: true, format: "esm", loader: { ".svg": "copy" }, outdir: "/", write: false }),
+    build({
+      entryPoints,
+      bundle: true,
+      minify: true,
+      format: "esm",
+      loader: { ".svg": "copy" },
+      outdir: "/",
+      write: false,
+    }),
   ]);
   const app = new Hono();
   const headers = secureHeaders({ contentSecurityPolicy: { defaultSrc: ["'self'"] }, strictTransportSecurity: false });

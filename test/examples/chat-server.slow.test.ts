@@ -75,7 +75,10 @@ function as(user: string, origin = chat.origin) {
   return { call, get, thread, titles: async () => (await get("/threads")).threads.map(({ title }) => title) };
 }
 
-const refusal = async (reply: Promise<Response>) => [(await reply).status, ((await (await reply).json()) as any).message];
+const refusal = async (reply: Promise<Response>) => [
+  (await reply).status,
+  ((await (await reply).json()) as any).message,
+];
 
 it("replays a run to each new stream under the same event ids, and follows on to the next run", async () => {
   const thread = as("watcher").thread();
@@ -83,7 +86,10 @@ it("replays a run to each new stream under the same event ids, and follows on to
   await chat.reached("replay");
   const streams = [await thread.watch(), await thread.watch()];
   for (const stream of streams) await expect.poll(stream.words).toEqual(["You ", "said: ", "one "]);
-  expect(await refusal(thread.command(startOf({ content: "More" })))).toEqual([409, expect.stringMatching(/under way/)]);
+  expect(await refusal(thread.command(startOf({ content: "More" })))).toEqual([
+    409,
+    expect.stringMatching(/under way/),
+  ]);
   chat.open("replay");
   for (const stream of streams) await expect.poll(stream.stages).toEqual(["running", "completed"]);
   expect(streams[0].words().join("")).toBe("You said: one [replay] two");

@@ -93,7 +93,11 @@ function App(): ReactNode {
   }, [isListOpen]);
 
   return (
-    <div className="app" data-list-open={isListOpen} onKeyDown={({ key }) => isListOpen && key === "Escape" && closeList()}>
+    <div
+      className="app"
+      data-list-open={isListOpen}
+      onKeyDown={({ key }) => isListOpen && key === "Escape" && closeList()}
+    >
       <Sidebar threads={threads} current={id} onOpen={go} onChange={refresh} onMore={showMore} onClose={closeList} />
       <div className="shade" onClick={closeList} />
       <main>
