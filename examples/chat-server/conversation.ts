@@ -61,7 +61,8 @@ export class Conversation {
 
     const removals = messages.slice(at).map(({ id }) => new RemoveMessage({ id: id! }));
     const run = await this.start({ messages: [...removals, message] });
-    if (!before) await this.backend.saver.setThreadInfo(this.id, { title: FIRST_TITLE.exec(message.text)![0] });
+    const isFirst = !before && messages.length === 0;
+    if (isFirst) await this.backend.saver.setThreadInfo(this.id, { title: FIRST_TITLE.exec(message.text)![0] });
     return run;
   }
 

@@ -34,7 +34,7 @@ export function toJson(value: unknown): string {
 
 const valuesOf = (messages: unknown[], run: LatestRun | undefined): object => ({
   messages,
-  run: run && { runId: run.runId, status: run.status },
+  run: run ? { runId: run.runId, status: run.status } : null,
 });
 
 /** It has no `next`, so the client opens its stream even now, and sees a run that another tab starts. */

@@ -61,13 +61,15 @@ function tooLarge(): never {
 export function createRoutes(backend: Backend, closing: AbortSignal): Hono<Env> {
   const { saver, store } = backend;
   const app = new Hono<Env>();
+  const streams = new Set<AbortController>();
+  closing.addEventListener("abort", () => streams.forEach((stream) => stream.abort()));
 
   app.use(bodyLimit({ maxSize: MAX_BODY_BYTES, onError: tooLarge }), async (c, next) => {
     // This stands in for your own login. Never take a user's id from a client that has not proved it.
     const user = getCookie(c, "user");
     if (!user || user.length > MAX_USER_LENGTH) {
       throw new HTTPException(401, {
-        message: `Name the user in the cookie "user", in ${MAX_USER_LENGTH} characters.`,
+        message: `Name the user in the cookie "user", in at most ${MAX_USER_LENGTH} characters.`,
       });
     }
     c.set("user", user);
@@ -105,8 +107,11 @@ export function createRoutes(backend: Backend, closing: AbortSignal): Hono<Env> 
 
   app.post("/threads/:id/stream/events", async (c) => {
     const { channels } = await bodyOf(c, subscription);
-    const signal = AbortSignal.any([c.req.raw.signal, closing]);
     return streamSSE(c, async (sse) => {
+      if (closing.aborted) return;
+      const stream = new AbortController();
+      const signal = AbortSignal.any([c.req.raw.signal, stream.signal]);
+      streams.add(stream);
       const send = (events: unknown[]) => sse.write(events.map((event) => `data: ${toJson(event)}\n\n`).join(""));
       const heartbeat = setInterval(() => void sse.write(": heartbeat\n\n"), HEARTBEAT_MS);
       try {
@@ -120,6 +125,7 @@ export function createRoutes(backend: Backend, closing: AbortSignal): Hono<Env> 
         if (refusal?.status === 404) await send([{ type: "error", error: "no_such_run", message: refusal.message }]);
       } finally {
         clearInterval(heartbeat);
+        streams.delete(stream);
       }
     });
   });

@@ -110,6 +110,10 @@ describe.skipIf(!hasChromium())("the chat page, on two servers behind a round-ro
       await page.keyboard.press("Enter");
     }
     await button(page, "Conversations").click();
+    // Escape closes the list and gives the focus back to its button, so Enter opens it again.
+    await page.keyboard.press("Escape");
+    await page.getByRole("navigation").waitFor({ state: "hidden" });
+    await page.keyboard.press("Enter");
     await Promise.all([page.waitForEvent("load"), fillIn("Switch user", "Zoë; <b>")]);
     await say(page, markup);
     await shows(page, [markup, `You said: ${markup}`]);
@@ -130,7 +134,7 @@ describe.skipIf(!hasChromium())("the chat page, on two servers behind a round-ro
     await page.getByText("There is no such conversation").waitFor();
   });
 
-  it("gives back a message that was not delivered, and catches up when a hidden tab returns", async () => {
+  it("recovers from a message that was not delivered, a spell as a hidden tab, and a run that failed", async () => {
     const page = await tab();
     await page.route("**/commands", (route) => route.abort(), { times: 1 });
     await say(page, "one [hidden] two");
@@ -149,6 +153,12 @@ describe.skipIf(!hasChromium())("the chat page, on two servers behind a round-ro
     chat.open("hidden");
     await setHidden(false);
     await shows(page, ["one [hidden] two", "You said: one [hidden] two"]);
+
+    await say(page, "[fail]");
+    await button(page, "Try again").waitFor();
+    expect(await page.getByRole("alert").count()).toBe(1);
+    await say(page, "Next");
+    await shows(page, ["one [hidden] two", "You said: one [hidden] two", "[fail]", "Next", "You said: Next"]);
   });
 
   it("shows one whole answer when its worker is killed half way", async () => {

@@ -1,6 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { once } from "node:events";
 import { createInterface } from "node:readline";
+import { END, MessagesAnnotation, START, StateGraph } from "@langchain/langgraph";
 import { afterAll, beforeAll, expect, it, onTestFinished } from "vitest";
 import { readableText } from "../support/inspect-redis.js";
 import { useRedis } from "../support/use-redis.js";
@@ -173,6 +174,19 @@ it("refuses bad input, says why, and stores none of it", async () => {
   }
   expect(await thread.texts()).toEqual(["Fine", "You said: Fine"]);
   expect(await user.titles()).toEqual(["Fine"]);
+});
+
+it("takes up a thread that was written without runs", async () => {
+  const user = as("veteran");
+  const thread = user.thread();
+  const checkpointer = redis.saver({ prefix: "chat", ownerKey: "user_id" });
+  const graph = new StateGraph(MessagesAnnotation).addEdge(START, END).compile({ checkpointer });
+  await graph.invoke({ messages: ["Old"] }, { configurable: { thread_id: thread.id, user_id: "veteran" } });
+  await checkpointer.setThreadInfo(thread.id, { title: "Kept" });
+  expect((await thread.state()).values.run).toBeNull();
+  await thread.say("New");
+  expect(await thread.texts()).toEqual(["Old", "New", "You said: New"]);
+  expect(await user.titles()).toEqual(["Kept"]);
 });
 
 it("answers again from an edited message", async () => {

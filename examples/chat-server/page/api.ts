@@ -30,6 +30,10 @@ export async function listThreads(pages: number): Promise<{ threads: Summary[]; 
   return { threads, hasMore: Boolean(cursor) };
 }
 
+/** The adapter's errors have the status only in their text. */
+export const isConflict = (error: unknown): boolean =>
+  (error as Error).message.startsWith("Protocol request failed: 409");
+
 /** The adapter puts the status before the server's own words, and `fetch` rejects with a TypeError. */
 export function messageOf(error: unknown): string {
   if (error instanceof TypeError) return "The server cannot be reached.";

@@ -1,4 +1,12 @@
-import { type ReactNode, type SyntheticEvent, useEffect, useLayoutEffect, useRef, useState } from "react";
+import {
+  type MouseEvent,
+  type ReactNode,
+  type SyntheticEvent,
+  useEffect,
+  useLayoutEffect,
+  useRef,
+  useState,
+} from "react";
 import { RUN_FAILED } from "../shapes.js";
 import { IconButton } from "./icon.js";
 import { Messages } from "./messages.js";
@@ -61,6 +69,9 @@ export function Conversation({ id, onCreated, onChange }: Props): ReactNode {
     focusBox();
   }
 
+  // The second half of a double click on Send lands on Stop.
+  const stopUnlessDouble = ({ detail }: MouseEvent): void => (detail > 1 ? undefined : stop());
+
   const lastAsked = chat.messages.findLast(({ type }) => type === "human");
   return (
     <>
@@ -106,7 +117,14 @@ export function Conversation({ id, onCreated, onChange }: Props): ReactNode {
             onChange={({ target }) => setDraft(target.value)}
           />
           {chat.isBusy ? (
-            <IconButton key="stop" icon="stop" label="Stop" className="primary" disabled={!chat.stop} onClick={stop} />
+            <IconButton
+              key="stop"
+              icon="stop"
+              label="Stop"
+              className="primary"
+              disabled={!chat.stop}
+              onClick={stopUnlessDouble}
+            />
           ) : (
             <IconButton key="send" icon="send" label="Send" className="primary" disabled={!canSend} type="submit" />
           )}

@@ -27,7 +27,7 @@ export function Dialog({ question, onClose }: { question: Question; onClose: () 
   }
 
   return (
-    <dialog ref={dialog} onClose={onClose} aria-label={heading}>
+    <dialog ref={dialog} onClose={onClose} onKeyDown={(event) => event.stopPropagation()} aria-label={heading}>
       <form action={submit}>
         <h2>{heading}</h2>
         {detail && <p>{detail}</p>}

@@ -1,4 +1,5 @@
 import { type ReactNode, useEffect, useRef, useState } from "react";
+import { flushSync } from "react-dom";
 import { createRoot } from "react-dom/client";
 import type { Summary } from "../shapes.js";
 import { call, currentUser, listThreads, pathOf, type Refusal } from "./api.js";
@@ -74,7 +75,7 @@ function App(): ReactNode {
   }
 
   function closeList(): void {
-    setListOpen(false);
+    flushSync(() => setListOpen(false));
     menu.current!.focus();
   }
 
@@ -89,7 +90,12 @@ function App(): ReactNode {
   }, [open?.title]);
 
   useEffect(() => {
-    if (isListOpen) document.querySelector<HTMLElement>("aside .new")!.focus();
+    if (!isListOpen) return undefined;
+    document.querySelector<HTMLElement>("aside .new")!.focus();
+    // On a wide screen the list is no drawer, and must not keep the conversation inert.
+    const wide = matchMedia("(width > 46rem)");
+    wide.addEventListener("change", closeList);
+    return () => wide.removeEventListener("change", closeList);
   }, [isListOpen]);
 
   return (
@@ -100,7 +106,7 @@ function App(): ReactNode {
     >
       <Sidebar threads={threads} current={id} onOpen={go} onChange={refresh} onMore={showMore} onClose={closeList} />
       <div className="shade" onClick={closeList} />
-      <main>
+      <main inert={isListOpen}>
         <header>
           <IconButton
             ref={menu}

@@ -10,6 +10,8 @@ interface Props {
   onDone: () => void;
 }
 
+type State = "Running" | "Waiting" | "Stopped" | "Failed" | "Done";
+
 function UserMessage({ message, chat, onDone }: Props & { message: BaseMessage }): ReactNode {
   const [draft, setDraft] = useState<string>();
   if (draft === undefined) {
@@ -54,8 +56,8 @@ function UserMessage({ message, chat, onDone }: Props & { message: BaseMessage }
   );
 }
 
-function ToolUse({ call, state, chat, onDone }: Props & { call: ToolCall; state: string }): ReactNode {
-  const approval = state === "Stopped" ? chat.approvals.find(({ value }) => value?.callId === call.id) : undefined;
+function ToolUse({ call, state, chat, onDone }: Props & { call: ToolCall; state: State }): ReactNode {
+  const approval = state === "Waiting" ? chat.approvals.find(({ value }) => value?.callId === call.id) : undefined;
   const answer = (approved: boolean) => () => {
     chat.answer(approval!.id, approved);
     onDone();
@@ -82,15 +84,18 @@ function ToolUse({ call, state, chat, onDone }: Props & { call: ToolCall; state:
 }
 
 export function Messages(props: Props): ReactNode {
-  const { messages, isBusy } = props.chat;
+  const { messages, isBusy, status } = props.chat;
   const results = messages.filter(({ type }) => type === "tool") as ToolMessage[];
-  const outcomes = new Map(results.map(({ tool_call_id: id, status }) => [id, status === "error" ? "Failed" : "Done"]));
+  const outcomes = new Map<string, State>(
+    results.map((result) => [result.tool_call_id, result.status === "error" ? "Failed" : "Done"]),
+  );
   const turn = messages.findLastIndex(({ type }) => type === "human");
+  const ofThisTurn: State = isBusy ? "Running" : status === "interrupted" ? "Waiting" : "Stopped";
 
   return messages.map((message, index) => {
     if (message.type === "human") return <UserMessage key={message.id} message={message} {...props} />;
     if (message.type !== "ai") return null;
-    const unanswered = isBusy && index > turn ? "Running…" : "Stopped";
+    const unanswered = index > turn ? ofThisTurn : "Stopped";
     return (
       <Fragment key={message.id}>
         {message.text !== "" && (

@@ -2,11 +2,12 @@ import { type BaseMessage, HumanMessage } from "@langchain/core/messages";
 import { HttpAgentServerAdapter, useStream } from "@langchain/react";
 import { useMemo, useRef, useState, useSyncExternalStore } from "react";
 import { type Approval, isUnderWay, type LatestRun, RUN_FAILED } from "../shapes.js";
-import { call, messageOf, pathOf } from "./api.js";
+import { call, isConflict, messageOf, pathOf } from "./api.js";
 
 interface Values {
   messages: BaseMessage[];
-  run?: LatestRun;
+  /** Absent until the state has loaded, and null for a thread that has had no run. */
+  run?: LatestRun | null;
 }
 
 export type Chat = ReturnType<typeof useConversation>;
@@ -40,7 +41,7 @@ export function useConversation(id: string | null, onCreated: (id: string) => vo
 
   // What an earlier connection showed stays until the new one has loaded.
   const shown = useRef(stream);
-  if (stream.values.run || !shown.current.values.run) shown.current = stream;
+  if (stream.values.run !== undefined || shown.current.values.run === undefined) shown.current = stream;
   const { messages, interrupts, values } = shown.current;
   const { run } = values;
 
@@ -49,13 +50,14 @@ export function useConversation(id: string | null, onCreated: (id: string) => vo
   const replaced = isBusy ? messages.findIndex((message) => message.id === request?.replaces) : -1;
 
   function reconnect(): void {
+    setProblem(undefined);
     setRequest(undefined);
     setConnections((count) => count + 1);
   }
 
   function refused(error: unknown): void {
-    setProblem(messageOf(error));
     reconnect();
+    setProblem(messageOf(error));
   }
 
   function ask(replaces?: string): void {
@@ -83,7 +85,8 @@ export function useConversation(id: string | null, onCreated: (id: string) => vo
 
   function answer(interruptId: string | undefined, approved: boolean): void {
     ask();
-    stream.respond({ approved }, { interruptId }).catch(refused);
+    // After a conflict, another click or tab has answered, and a new connection shows how.
+    stream.respond({ approved }, { interruptId }).catch((error) => (isConflict(error) ? reconnect() : refused(error)));
   }
 
   // `stream.stop()` knows only a run that this very connection submitted.
@@ -94,7 +97,7 @@ export function useConversation(id: string | null, onCreated: (id: string) => vo
       .finally(() => setStopping(false));
   }
 
-  const isDisconnected = stream.error !== undefined && (stream.error as Error).message !== RUN_FAILED && !problem;
+  const isDisconnected = stream.error !== undefined && (stream.error as Error).message !== RUN_FAILED;
   return {
     messages: replaced < 0 ? messages : [...messages.slice(0, replaced), messages.at(-1)!],
     approvals: run?.status === "interrupted" && !isBusy ? interrupts : [],
