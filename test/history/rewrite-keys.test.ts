@@ -1,3 +1,4 @@
+import { Document } from "@langchain/core/documents";
 import { Command } from "@langchain/langgraph";
 import { describe, expect, it } from "vitest";
 import { RedisDeltaSaver } from "../../src/index.js";
@@ -73,6 +74,13 @@ it.each([
   expect(await readValues(keyspace.saver(), config)).toEqual({ odd: { value } });
   await withKeys("new").rewrite("t", { acceptLoss: true });
   expect(await keyspace.text()).toContain("new-key");
+});
+
+it("encrypts an object that many checkpoints share once", async () => {
+  const values = { source: new Document({ pageContent: textOf("page", 20_000) }) };
+  const [first] = await putLine(keyspace.saver(), config, 10, () => values);
+  expect((await withKeys("new").rewrite("t")).bytesAfter).toBeLessThan(30_000);
+  for (const at of [first, config]) expect(await readValues(withKeys("new"), at)).toEqual(values);
 });
 
 it("reads every frozen thread as before", async () => {

@@ -2,6 +2,7 @@ import { LRUCache } from "lru-cache";
 import type { Codec } from "../../codec/codec.js";
 import { Blob, Branch, isMessage, Kind, type Node, readsAs, same, sizeOf, strideOf } from "../../delta/node.js";
 import { RedisDeltaError } from "../../errors.js";
+import { isLarge } from "../../log/plan.js";
 import { type MapText, mapObject } from "./objects.js";
 
 const REMEMBERED_CHARACTERS = 32 * 1024 * 1024;
@@ -60,6 +61,8 @@ export class Mapper {
 
   /** Takes note that `old`, mapped to `mapped`, may have been stored as `stored`. */
   learn(old: Node, mapped: Node, stored: Node): void {
+    // A serde gives an object other bytes, but a large value is always stored as its channel's latest.
+    if (old instanceof Blob && isLarge(mapped)) this.pair(old, stored);
     if (old instanceof Branch && this.done.get(old) !== stored && readsAs(mapped, stored)) this.pair(old, stored);
   }
 
