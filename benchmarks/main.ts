@@ -13,7 +13,7 @@ import { mergeResults, readResults, type Results, writeResults } from "./results
 import { compileJobs, Runner } from "./runner.js";
 import { SAVER_NAMES, type SaverName } from "./savers/contenders.js";
 import type { Section } from "./section.js";
-import { PAGES, QUICK_SECTIONS, SECTIONS } from "./sections.js";
+import { QUICK_SECTIONS, SECTIONS } from "./sections.js";
 import { redisVersion } from "./servers.js";
 
 const RESULTS = fileURLToPath(new URL("results", import.meta.url));
@@ -44,12 +44,7 @@ const flags = program
   .addOption(new Option("--section <names...>", "only these sections").choices(SECTIONS))
   .addOption(new Option("--saver <names...>", "only these savers").choices(SAVER_NAMES))
   .addOption(new Option("--server <flavor>", "the server to run on").choices(Object.keys(FLAVORS)))
-  .option(
-    "--scale <factor>",
-    "multiply every size, such as 0.1 for a trial; targets are then not judged",
-    parseScale,
-    1,
-  )
+  .option("--scale <factor>", "multiply every size, such as 0.1 for a trial", parseScale, 1)
   .option("--profile", "write a CPU profile of each job to benchmarks/results/profiles/")
   .option("--publish", "measure nothing: rewrite docs/ from benchmarks/results/full.json")
   .parse()
@@ -67,8 +62,8 @@ async function describeSetting(): Promise<string> {
 }
 
 /** Also draws the charts into `directory`. */
-async function reportOn(results: Results, directory: string, sections = SECTIONS): Promise<Report> {
-  const names = sections.filter((name) => name in results);
+async function reportOn(results: Results, directory: string): Promise<Report> {
+  const names = SECTIONS.filter((name) => name in results);
   const measured = await Promise.all(names.map(async (name) => ({ section: await load(name), run: results[name]! })));
   const report = makeReport(measured);
   for (const { charts } of report.sections) await drawCharts(directory, charts);
@@ -78,11 +73,9 @@ async function reportOn(results: Results, directory: string, sections = SECTIONS
 async function publish(): Promise<void> {
   const results = readResults(FULL);
   if (Object.keys(results).length === 0) throw new Error("There is no full run to publish. Make one with --full.");
-  for (const [page, sections] of Object.entries(PAGES)) {
-    const report = await reportOn(results, join(DOCS, "charts"), sections);
-    await writeResultsPage(join(DOCS, page), report);
-    await writeHeadlines(join(DOCS, "../README.md"), report);
-  }
+  const report = await reportOn(results, join(DOCS, "charts"));
+  await writeResultsPage(join(DOCS, "benchmarks.md"), report);
+  await writeHeadlines(join(DOCS, "../README.md"), report);
   console.log("Rewrote the figures in docs/ and the README from benchmarks/results/full.json.");
   const missing = SECTIONS.filter((name) => !(name in results));
   if (missing.length > 0) console.log(`Still to run: npm run bench -- --full --section ${missing.join(" ")}`);

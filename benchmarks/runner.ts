@@ -12,7 +12,7 @@ const PROFILES = `${HERE}results/profiles`;
 
 export interface RunnerOptions {
   full: boolean;
-  /** Multiplies every size. Targets are judged only at 1. */
+  /** Multiplies every size. */
   scale: number;
   savers: SaverName[];
   server?: Flavor | undefined;

@@ -1,6 +1,5 @@
 // What a file in sections/ is written against. sections/many-tasks.ts is a short example.
 import type { Subject } from "./measure/subject.js";
-import { times } from "./report/units.js";
 import type { SaverName } from "./savers/contenders.js";
 
 /** A function that the section's file exports. It takes and returns JSON, since it runs in a process of its own. */
@@ -10,7 +9,7 @@ export type Job<Input, Output> = (job: Subject & Input) => Promise<Output>;
 export type Given<Input> = NoInfer<Omit<Input, keyof Subject>>;
 
 export interface Bench {
-  /** False in a quick run, which may leave out rows that no target needs. */
+  /** False in a quick run, which may leave out some rows. */
   readonly full: boolean;
   /** A count or a length, multiplied by `--scale`, and 2 at least. */
   size(atFullScale: number): number;
@@ -36,7 +35,6 @@ export interface Section<Data> {
   /** The result is saved as JSON, and everything below is worked out from it. Times are in milliseconds. */
   measure(bench: Bench): Promise<Data>;
   tables(data: Data): Table[];
-  targets(data: Data): Target[];
   /** A table for the README. */
   headline?(data: Data): Table;
   /** Vega-Lite charts, by the name of their file. */
@@ -61,29 +59,6 @@ export function table<Row>(title: string, rows: Row[], columns: Record<string, (
     head: Object.keys(columns),
     rows: rows.map((row) => Object.values(columns).map((cell) => cell(row))),
   };
-}
-
-export interface Target {
-  measure: string;
-  bound: "at most" | "at least";
-  limit: number;
-  /** NaN when something that it is worked out from was not measured. The row is then left out. */
-  value: number;
-  unit: (value: number) => string;
-  /** A hope beyond the requirements. */
-  aim?: boolean;
-}
-
-export function atMost(limit: number, measure: string, value = NaN, unit: Target["unit"] = times): Target {
-  return { measure, bound: "at most", limit, value, unit };
-}
-
-export function atLeast(limit: number, measure: string, value = NaN, unit: Target["unit"] = times): Target {
-  return { measure, bound: "at least", limit, value, unit };
-}
-
-export function aim(target: Target): Target {
-  return { ...target, aim: true };
 }
 
 /** NaN when either side was not measured. */

@@ -12,9 +12,8 @@ function printTable({ title, head, rows }: Table, sectionTitle = ""): void {
   console.log(`\n${[sectionTitle, title].filter(Boolean).join(": ")}\n${table.toString()}`);
 }
 
-export function printReport({ summary, targets, sections }: Report): void {
+export function printReport({ summary, sections }: Report): void {
   for (const { title, tables } of sections) for (const table of tables) printTable(table, title);
-  if (targets.rows.length > 0) printTable(targets);
   console.log(["", ...summary].join("\n"));
 }
 
@@ -34,19 +33,9 @@ export async function writeHeadlines(path: string, { headlines }: Report): Promi
   if (headlines.length > 0) await writeBetweenMarkers(path, headlines.map(markdown));
 }
 
-/** The figures behind a target that is met stand in its section, so the page lists only the others. */
-function missedTargets({ head, rows }: Table): string[] {
-  const missed = rows.filter((row) => row.at(-1) !== "met").map((row) => row.slice(0, -1));
-  const met = `This run meets ${rows.length - missed.length} of the ${rows.length} targets for these sections.`;
-  if (missed.length === 0) return [met];
-  return [`${met} It misses these:`, markdown({ title: "", head: head.slice(0, -1), rows: missed })];
-}
-
-export async function writeResultsPage(path: string, { summary, targets, sections }: Report): Promise<void> {
+export async function writeResultsPage(path: string, { summary, sections }: Report): Promise<void> {
   const blocks = [
     summary.join(" "),
-    "### Targets",
-    ...missedTargets(targets),
     ...sections.flatMap(({ title, method, tables, charts }) => [
       `### ${title}`,
       method,

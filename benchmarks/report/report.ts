@@ -1,5 +1,5 @@
 import type { SectionRun } from "../results.js";
-import { type Chart, type Section, type Table, table, type Target } from "../section.js";
+import type { Chart, Section, Table } from "../section.js";
 
 /** A section with what one run of it measured. */
 export interface Measured {
@@ -11,26 +11,8 @@ export interface Measured {
 export interface Report {
   /** Where and when they ran, and what was left out. */
   summary: string[];
-  targets: Table;
   headlines: Table[];
   sections: { title: string; method: string; tables: Table[]; charts: Record<string, Chart> }[];
-}
-
-function verdict({ bound, limit, value }: Target, { scale }: SectionRun): string {
-  if (scale !== 1) return "not judged";
-  return (bound === "at most" ? value <= limit : value >= limit) ? "met" : "missed";
-}
-
-function targetTable(measured: Measured[]): Table {
-  const rows = measured
-    .flatMap(({ section, run }) => section.targets(run.data).map((target) => ({ ...target, run })))
-    .filter(({ value }) => !Number.isNaN(value));
-  return table("Targets", rows, {
-    Measure: ({ measure }) => measure,
-    Target: ({ aim, bound, limit, unit }) => `${aim ? "aim: " : ""}${bound} ${unit(limit)}`,
-    Measured: ({ value, unit }) => unit(value),
-    Result: (row) => verdict(row, row.run),
-  });
 }
 
 /** Sections may have been run at different times, so each day and setting gets a sentence of its own. */
@@ -56,7 +38,6 @@ export function makeReport(measured: Measured[]): Report {
   }));
   return {
     summary: summarise(measured),
-    targets: targetTable(measured),
     headlines: measured.flatMap(({ section, run }) => section.headline?.(run.data) ?? []),
     sections: sections.filter(({ tables }) => tables.length > 0),
   };

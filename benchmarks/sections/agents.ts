@@ -38,6 +38,5 @@ const section: Section<Agents> = {
         ...LATENCY_COLUMNS,
       }),
     ),
-  targets: () => [],
 };
 export default section;

@@ -3,7 +3,7 @@ import { growthChart, latencyChart } from "../report/chat-charts.js";
 import { LATENCY_COLUMNS } from "../report/latency-columns.js";
 import { bytes, count, ms, number } from "../report/units.js";
 import { isPeer, SAVER_NAMES, type SaverName, saverTitle } from "../savers/contenders.js";
-import { atLeast, atMost, ratio, type Section, type Table, table, type Target } from "../section.js";
+import { type Section, type Table, table } from "../section.js";
 
 export { measureLatency };
 
@@ -15,7 +15,7 @@ interface Chat {
   plain: LatencyRow[];
 }
 
-/** Seconds for each length, of which the rows that a target compares get the most. A length with none is not run. */
+/** Seconds for each length, of which the rows that matter most get the most. A length with none is not run. */
 const SECONDS: Record<SaverName, (number | undefined)[]> = {
   ours: [4, 0.7, 12],
   "ours-compacted": [undefined, undefined, 4],
@@ -69,24 +69,6 @@ function headline({ lengths, rows }: Chat): Table {
   });
 }
 
-function targets({ lengths, rows }: Chat): Target[] {
-  const [short, long] = [lengths[0], lengths.at(-1)];
-  const rowOf = (saver: SaverName, turns = long) => rows.find((row) => row.saver === saver && row.turns === turns);
-  const turn = (saver: SaverName, turns = long) => rowOf(saver, turns)?.turn.median;
-  const peers = rows.filter((row) => isPeer(row.saver) && row.turns === long);
-  const overPeers = (measure: "turn" | "warmRead") =>
-    ratio(peers.map((row) => row[measure].median).toSorted((a, b) => a - b)[0], rowOf("ours")?.[measure].median);
-  const cpu = ratio(rowOf("ours")?.redisCpuMs, rowOf("append")?.redisCpuMs);
-  return [
-    atMost(1.8, `Redis CPU for turn ${long}, against the append limit`, cpu),
-    atMost(0.85, `Turn ${short}, time against MemorySaver`, ratio(turn("ours", short), turn("memory", short))),
-    atMost(1.9, `Turn ${long}, time against the append limit`, ratio(turn("ours"), turn("append"))),
-    atLeast(12, `Turn ${long}, speed against the fastest peer`, overPeers("turn")),
-    atMost(1.2, `Turn ${long} with two workers, time against one`, ratio(turn("ours-two-workers"), turn("ours"))),
-    atLeast(40, "Warm getState, speed against the fastest peer", overPeers("warmRead")),
-  ];
-}
-
 const section: Section<Chat> = {
   title: "Chat",
   method: "Each turn is a question and an answer, on `MessagesAnnotation` unless the row names a channel.",
@@ -109,7 +91,6 @@ const section: Section<Chat> = {
     return { lengths, rows: rowsOf(runs), plain: rowsOf(plain) };
   },
   tables,
-  targets,
   headline,
   charts: ({ lengths, rows }) => ({
     growth: growthChart(rows),

@@ -100,6 +100,5 @@ const section: Section<Row[]> = {
       ),
     ];
   },
-  targets: () => [],
 };
 export default section;

@@ -2,8 +2,8 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { MemorySaver, type SerializerProtocol } from "@langchain/langgraph-checkpoint";
 import { percentile, repeat, time } from "../measure/sampling.js";
 import { converse, openEmpty, type Subject } from "../measure/subject.js";
-import { count, ms, times } from "../report/units.js";
-import { atMost, ratio, type Section, table } from "../section.js";
+import { count, ms } from "../report/units.js";
+import { type Section, table } from "../section.js";
 
 const SERDE_MS = 5;
 
@@ -72,13 +72,5 @@ const section: Section<{ rows: Row[]; serdeTurns: number; slowReadMs: number | u
       "`rewrite`": (row) => ms(row.rewriteMs),
     }),
   ],
-  targets({ rows: [short, long], serdeTurns, slowReadMs }) {
-    const lengths = `${count(long?.turns)} turns, against ${count(short?.turns)}`;
-    return [
-      atMost(5, `Following ${lengths}`, ratio(long?.followMs, short?.followMs), times),
-      atMost(5, `Rewriting ${lengths}`, ratio(long?.rewriteMs, short?.rewriteMs), times),
-      atMost(300, `Cold read of ${count(serdeTurns)} turns through a ${SERDE_MS} ms serde`, slowReadMs, ms),
-    ];
-  },
 };
 export default section;

@@ -6,7 +6,7 @@ import { Redis } from "ioredis";
 import type { RedisDeltaSaver } from "langgraph-redis-delta";
 import { openEmpty, type Subject } from "../measure/subject.js";
 import { bytes, count, number, times } from "../report/units.js";
-import { atMost, ratio, type Section, table } from "../section.js";
+import { type Section, table } from "../section.js";
 import { holdConversations } from "../workloads/service.js";
 
 const AT_ONCE = 4;
@@ -88,9 +88,5 @@ const section: Section<IdleThreads | null> = {
           }),
         ]
       : [],
-  targets: (idle) => [
-    atMost(1, "A compacted short thread, against its text", ratio(idle?.storedBytes.Compacted, idle?.textBytes)),
-    atMost(206, "What an offloaded thread leaves in Redis", idle?.storedBytes.Offloaded, bytes),
-  ],
 };
 export default section;

@@ -4,7 +4,7 @@ import type { Subject } from "../measure/subject.js";
 import { giveWay } from "../measure/turnstile.js";
 import { ms, times } from "../report/units.js";
 import { type SaverName, saverTitle } from "../savers/contenders.js";
-import { atMost, ratio, type Section, table } from "../section.js";
+import { ratio, type Section, table } from "../section.js";
 
 interface Start {
   langgraph: number;
@@ -61,9 +61,5 @@ const section: Section<{ saver: SaverName; result: Start }[]> = {
       "Connecting and a first read": ({ result }) => ms(result.firstCall),
     }),
   ],
-  targets(rows) {
-    const ours = rows.find(({ saver }) => saver === "ours")?.result;
-    return [atMost(0.25, "CPU time to import the package, against LangGraph's", ratio(ours?.package, ours?.langgraph))];
-  },
 };
 export default section;

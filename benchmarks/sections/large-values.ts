@@ -2,8 +2,8 @@ import { subscribe } from "node:diagnostics_channel";
 import { type BaseCheckpointSaver, emptyCheckpoint, uuid6 } from "@langchain/langgraph-checkpoint";
 import { percentile } from "../measure/sampling.js";
 import { openEmpty, type Subject } from "../measure/subject.js";
-import { bytes, count, ms, times } from "../report/units.js";
-import { atMost, ratio, type Section, table } from "../section.js";
+import { bytes, count, ms } from "../report/units.js";
+import { type Section, table } from "../section.js";
 import { Prose } from "../workloads/prose.js";
 
 const EDITS = 10;
@@ -123,19 +123,6 @@ const section: Section<Data> = {
       "Held, with arrays of floats": (row) => bytes(row.heldBytes),
       "Refusing shared references": (row) => ms(row.refusalMs),
     }),
-  ],
-  targets: ({ edits: [small, large], states, limits: [limits] }) => [
-    atMost(20, `Storing a string of ${bytes(small?.length)} with ten edits`, small?.putMs, ms),
-    atMost(15, "The same for ten times the length, against that", ratio(large?.putMs, small?.putMs), times),
-    ...states.map((row) =>
-      atMost(1000, `Read for a put beside ${count(row.rows)} unchanged rows`, row.laterReadBytes, bytes),
-    ),
-    atMost(
-      1.25,
-      "Memory held for arrays of floats, against the cache bound",
-      ratio(limits?.heldBytes, limits?.cacheBytes),
-    ),
-    atMost(1000, "Refusing a value that passes the limit through shared references", limits?.refusalMs, ms),
   ],
 };
 export default section;

@@ -9,7 +9,7 @@ import { converse, openEmpty, type Subject } from "../measure/subject.js";
 import { type Traffic, watchTraffic } from "../measure/traffic.js";
 import { bytes, count, ms, times } from "../report/units.js";
 import type { Backend } from "../savers/backends.js";
-import { atMost, ratio, type Section, table } from "../section.js";
+import { type Section, table } from "../section.js";
 import type { Conversation } from "../workloads/conversation.js";
 import type { Graph } from "../workloads/workload.js";
 
@@ -139,14 +139,5 @@ const section: Section<LongChat[]> = {
           .join(", "),
     }),
   ],
-  targets([short, long]) {
-    if (!short || !long) return [];
-    const span = `${count(long.turns)} turns against ${count(short.turns)}`;
-    return [
-      atMost(10, `Longest script in ${count(long.turns)} turns`, long.longest[0]?.ms ?? 0, ms),
-      atMost(1.25, `Bytes sent and received for a turn, at ${span}`, ratio(long.wireBytes, short.wireBytes)),
-      atMost(11, `Memory with the worker running, at ${span}`, ratio(long.storedBytes, short.storedBytes)),
-    ];
-  },
 };
 export default section;

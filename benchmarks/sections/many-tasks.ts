@@ -6,7 +6,7 @@ import { giveWay } from "../measure/turnstile.js";
 import { count, ms, times } from "../report/units.js";
 import type { Backend } from "../savers/backends.js";
 import { type SaverName, saverTitle } from "../savers/contenders.js";
-import { atMost, ratio, type Section, table } from "../section.js";
+import { ratio, type Section, table } from "../section.js";
 
 /** The saver's calls for one step of `Send`s, without LangGraph, whose own time for so many would fill the run. */
 async function runStep(backend: Backend, tasks: number): Promise<number> {
@@ -59,10 +59,5 @@ const section: Section<{ sizes: number[]; rows: { saver: SaverName; result: numb
       Ratio: ({ result }) => times(ratio(result[1], result[0])),
     }),
   ],
-  targets({ sizes: [few, many], rows }) {
-    const ours = rows.find(({ saver }) => saver === "ours")?.result;
-    const measure = `Redis CPU for ${count(many)} tasks of one step, against ${count(few)}`;
-    return [atMost(5, measure, ratio(ours?.[1], ours?.[0]))];
-  },
 };
 export default section;

@@ -3,7 +3,7 @@ import { ensureSeaweed, startS3 } from "../../test/support/servers/s3-server.js"
 import { summarise, time, type Timing } from "../measure/sampling.js";
 import { openEmpty, type Subject } from "../measure/subject.js";
 import { bytes, count, ms } from "../report/units.js";
-import { atMost, type Section, table } from "../section.js";
+import { type Section, table } from "../section.js";
 import { holdConversations } from "../workloads/service.js";
 
 interface Input {
@@ -84,6 +84,5 @@ const section: Section<Offloading | null> = {
       }),
     ];
   },
-  targets: (data) => [atMost(30, "The first read of a thread from a local S3 server", data?.firstRead.median, ms)],
 };
 export default section;

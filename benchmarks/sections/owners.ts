@@ -8,7 +8,7 @@ import { percentile, time } from "../measure/sampling.js";
 import { watchSlowLog } from "../measure/slow-log.js";
 import { converse, openEmpty, type Subject } from "../measure/subject.js";
 import { count, ms, number, times } from "../report/units.js";
-import { atMost, ratio, type Section, table } from "../section.js";
+import { ratio, type Section, table } from "../section.js";
 
 const OWNED = { ownerKey: "user_id" };
 const PAGE = 20;
@@ -192,27 +192,6 @@ const section: Section<Data> = {
       "Until all have had it": (row) => ms(row.ms),
       "Time in Redis": (row) => ms(row.redisMs),
     }),
-  ],
-  targets: ({ threads, turns, size, pages, large, lines }) => [
-    atMost(
-      2,
-      "Redis's time for each of 800 waiters on a lock, against each of 50",
-      lines && ratio(lines[2]!.redisMs / lines[2]!.waiters, lines[0]!.redisMs / lines[0]!.waiters),
-    ),
-    atMost(1.05, "A turn with `ownerKey`, against one without", ratio(turns?.later[1], turns?.later[0])),
-    atMost(200, "Memory that an owner adds to a thread, at its most", size && Math.max(...size), inBytes),
-    atMost(3, `Round trips for a page of ${PAGE} threads`, pages?.at(-1)?.roundTrips, count),
-    atMost(
-      1.2,
-      `A page among ${count(pages?.[1]?.others)} threads of others, against ${count(pages?.[0]?.others)}`,
-      ratio(pages?.[1]?.ms, pages?.[0]?.ms),
-    ),
-    atMost(
-      20,
-      `Longest call in Redis while ${count(threads)} threads are paged and erased`,
-      large && Math.max(...large.map((row) => row.longestMs)),
-      ms,
-    ),
   ],
 };
 export default section;

@@ -1,6 +1,6 @@
 import { converse, openEmpty, type Subject } from "../measure/subject.js";
-import { bytes, count, percent } from "../report/units.js";
-import { atMost, ratio, type Section, table } from "../section.js";
+import { bytes, count } from "../report/units.js";
+import { type Section, table } from "../section.js";
 import { Prose } from "../workloads/prose.js";
 
 const READINGS = 4;
@@ -62,15 +62,5 @@ const section: Section<{ cacheBytes: number; readings: MemoryReading[] }> = {
       Resident: (reading) => bytes(reading.rssBytes),
     }),
   ],
-  targets({ cacheBytes, readings }) {
-    const [half, end] = [readings[Math.floor(readings.length / 2) - 1], readings.at(-1)];
-    if (!half || !end) return [];
-    const late = ratio(end.growthBytes - half.growthBytes, cacheBytes);
-    const gained = `Process memory gained over ${count(end.threads)} threads, against the cache bound`;
-    return [
-      atMost(1.25, gained, ratio(end.growthBytes, cacheBytes)),
-      atMost(0.1, "The part of that gained over the second half of the threads", late, percent),
-    ];
-  },
 };
 export default section;

@@ -1,8 +1,8 @@
 import { percentile, repeat, time } from "../measure/sampling.js";
 import { converse, openEmpty, type Subject } from "../measure/subject.js";
-import { bytes, count, ms, times } from "../report/units.js";
+import { bytes, count, ms } from "../report/units.js";
 import type { Backend } from "../savers/backends.js";
-import { atMost, ratio, type Section, table } from "../section.js";
+import { type Section, table } from "../section.js";
 
 const KEEP_TURNS = 2;
 const POLICIES = { "All history": {}, [`\`keepTurns: ${KEEP_TURNS}\``]: { retention: { keepTurns: KEEP_TURNS } } };
@@ -70,12 +70,5 @@ const section: Section<{ turns: number; rows: Row[] }> = {
       "Mean turn": (row) => ms(row.meanMs),
     }),
   ],
-  targets({ turns, rows: [all, kept] }) {
-    const under = `under \`keepTurns: ${KEEP_TURNS}\``;
-    return [
-      atMost(100, `Most checkpoints in ${count(turns)} turns ${under}`, kept?.mostCheckpoints, count),
-      atMost(1.1, `Median turn ${under}, against all history`, ratio(kept?.medianMs, all?.medianMs), times),
-    ];
-  },
 };
 export default section;

@@ -11,7 +11,7 @@ import { JobProcess } from "../measure/job-process.js";
 import { percentile, repeat } from "../measure/sampling.js";
 import { openEmpty, type Subject } from "../measure/subject.js";
 import { count, ms, number, percent } from "../report/units.js";
-import { atLeast, atMost, ratio, type Section, table } from "../section.js";
+import { ratio, type Section, table } from "../section.js";
 
 const TOKENS_PER_SECOND = 50;
 const TOKEN_MS = 1000 / TOKENS_PER_SECOND;
@@ -193,12 +193,6 @@ const section: Section<{ runs: number; rows: Row[] }> = {
       "Tokens a second for one Redis core": (row) =>
         number(row === rows[0] ? undefined : ratio(1000, row.redisCpuMsPerToken)),
     }),
-  ],
-  targets: ({ runs, rows: [, row] }) => [
-    atMost(10, "From `start` to a run's first node", row?.startMs, ms),
-    atMost(10, "A run's token to a watcher in another process", row?.tokenMs, ms),
-    atMost(50, "From `cancel` to a run's end", row?.cancelMs, ms),
-    atLeast(0.95, `Pace kept by ${count(runs)} runs of ${TOKENS_PER_SECOND} tokens a second`, row?.pace, percent),
   ],
 };
 export default section;

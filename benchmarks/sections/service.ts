@@ -108,6 +108,5 @@ const section: Section<Service[]> = {
       "Redis CPU a turn": (row) => ms(row.redisCpuMs),
     }),
   ],
-  targets: () => [],
 };
 export default section;

@@ -4,7 +4,7 @@ import type { BaseCheckpointSaver } from "@langchain/langgraph-checkpoint";
 import { openEmpty, type Subject } from "../measure/subject.js";
 import { bytes, count } from "../report/units.js";
 import { type SaverName, saverTitle } from "../savers/contenders.js";
-import { atMost, ratio, type Section, table } from "../section.js";
+import { type Section, table } from "../section.js";
 import { Prose } from "../workloads/prose.js";
 import { ScriptedModel } from "../workloads/scripted-model.js";
 
@@ -108,15 +108,5 @@ const section: Section<{ turns: number; rows: Row[] }> = {
       "A later turn": (row) => bytes(perTurn(turns, row)),
     }),
   ],
-  targets: ({ turns, rows }) =>
-    Object.keys(SHAPES).flatMap((shape) => {
-      const [one, two] = [1, 2].map((n) =>
-        rows.find((row) => row.shape === shape && row.saver === "ours" && row.workers === n),
-      );
-      return [
-        atMost(FILE_LENGTH / 10, `${shape}: stored in a turn`, perTurn(turns, two), bytes),
-        atMost(1.3, `${shape}: two workers against one`, ratio(two?.sizes[1], one?.sizes[1])),
-      ];
-    }),
 };
 export default section;

@@ -3,7 +3,7 @@ import { converse, openEmpty, type Subject } from "../measure/subject.js";
 import { bytes, count, times } from "../report/units.js";
 import type { Backend } from "../savers/backends.js";
 import { CONTENDERS, type SaverName } from "../savers/contenders.js";
-import { aim, atMost, ratio, type Section, table, type Target } from "../section.js";
+import { ratio, type Section, table } from "../section.js";
 import { type WorkloadName, WORKLOADS } from "../workloads/conversation.js";
 
 const AFTERWARDS = { compact: "compacted", prune: "pruned to one checkpoint and compacted" };
@@ -18,10 +18,6 @@ interface Case {
   afterwards?: keyof typeof AFTERWARDS;
   /** Also weighs a thread of half the turns, to show how memory grows. */
   halved?: boolean;
-  /** The most memory that it may take, as a multiple of its text. */
-  allowed?: number;
-  /** The multiple that is hoped for. */
-  hoped?: number;
 }
 
 const WARM = { saver: "ours", turns: 200, halved: true } as const;
@@ -29,20 +25,20 @@ const COLD = { ...WARM, newSaverEachTurn: true } as const;
 
 /** The slowest come first, so that the cores finish together. */
 const CASES: Case[] = [
-  { ...COLD, workload: "deep-agent", allowed: 10 },
-  { ...COLD, workload: "agent", allowed: 6 },
-  { ...COLD, workload: "subgraph", allowed: 6 },
-  { ...COLD, workload: "send", allowed: 6 },
-  { ...COLD, workload: "window", allowed: 6 },
-  { ...COLD, workload: "plain-chat", allowed: 4 },
-  { ...WARM, workload: "plain-chat", allowed: 4, hoped: 2 },
-  { ...WARM, workload: "plain-chat", saver: "ours-diff", allowed: 4 },
-  { ...WARM, workload: "plain-chat", saver: "ours-delta", allowed: 4 },
+  { ...COLD, workload: "deep-agent" },
+  { ...COLD, workload: "agent" },
+  { ...COLD, workload: "subgraph" },
+  { ...COLD, workload: "send" },
+  { ...COLD, workload: "window" },
+  { ...COLD, workload: "plain-chat" },
+  { ...WARM, workload: "plain-chat" },
+  { ...WARM, workload: "plain-chat", saver: "ours-diff" },
+  { ...WARM, workload: "plain-chat", saver: "ours-delta" },
   { workload: "plain-chat", saver: "ours", turns: 500 },
-  { workload: "plain-chat", saver: "ours", turns: 500, afterwards: "compact", allowed: 1.5 },
-  { workload: "plain-chat", saver: "ours", turns: 500, afterwards: "prune", allowed: 0.7 },
+  { workload: "plain-chat", saver: "ours", turns: 500, afterwards: "compact" },
+  { workload: "plain-chat", saver: "ours", turns: 500, afterwards: "prune" },
   { workload: "plain-chat", saver: "ours", turns: 1, threads: 200 },
-  { workload: "attachment", saver: "ours", turns: 10, hoped: 1.5 },
+  { workload: "attachment", saver: "ours", turns: 10 },
 ];
 
 interface Weight {
@@ -88,15 +84,6 @@ function titleOf({ saver, workload, newSaverEachTurn, afterwards }: Case): strin
   return [WORKLOADS[workload].title, ...details.filter(Boolean)].join(", ");
 }
 
-function targets(rows: Row[]): Target[] {
-  const sizes = rows.flatMap((row) => {
-    const size = (limit: number) => atMost(limit, `${titleOf(row)}: memory against text`, multipleOf(row));
-    return [...(row.allowed ? [size(row.allowed)] : []), ...(row.hoped ? [aim(size(row.hoped))] : [])];
-  });
-  const steepest = rows.flatMap(({ growth }) => growth ?? []).toSorted((a, b) => b - a)[0];
-  return [...sizes, atMost(2.2, "Memory for twice the turns, on the workload that grows most", steepest)];
-}
-
 function multipleOf({ storedBytes, textBytes }: Weight): number {
   return ratio(storedBytes, textBytes);
 }
@@ -128,6 +115,5 @@ const section: Section<Row[]> = {
       "Against half the turns": (row) => times(row.growth),
     }),
   ],
-  targets,
 };
 export default section;

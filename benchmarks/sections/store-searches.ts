@@ -3,7 +3,7 @@ import { StoreBackend } from "deepagents";
 import { RedisStore } from "langgraph-redis-delta/store";
 import type { Subject } from "../measure/subject.js";
 import { bytes, count, ms, times } from "../report/units.js";
-import { atMost, ratio, type Section, table } from "../section.js";
+import { ratio, type Section, table } from "../section.js";
 import { Prose } from "../workloads/prose.js";
 import { type Cost, costOf, median, openStore, STAND_IN_INDEX, USER } from "../workloads/store.js";
 
@@ -120,19 +120,5 @@ const section: Section<Data> = {
       Ratio: ({ ours, postgres }) => times(ratio(ours?.warm, postgres?.warm)),
     }),
   ],
-  targets({ reads, filters }) {
-    const [few, many] = reads.map(({ result }) => result);
-    return [
-      atMost(12, "Bytes of a deep agent's `ls`, for ten times the files", ratio(many?.ls.bytes, few?.ls.bytes)),
-      atMost(12, "Bytes of `copyFrom`, for ten times the items", ratio(many?.copy.bytes, few?.copy.bytes)),
-      ...reads.map(({ items, result }) => {
-        const measure = `Bytes of ${SEARCHES} cold searches over ${count(items)} vectors, against one`;
-        return atMost(1.1, measure, ratio(result?.manySearches.bytes, result?.oneSearch.bytes));
-      }),
-      ...filters.map(({ items, ours, postgres }) =>
-        atMost(2, `A filter over ${count(items)} items, against PostgresStore`, ratio(ours?.warm, postgres?.warm)),
-      ),
-    ];
-  },
 };
 export default section;

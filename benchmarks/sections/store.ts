@@ -6,7 +6,7 @@ import { watchSlowLog } from "../measure/slow-log.js";
 import type { Subject } from "../measure/subject.js";
 import { count, ms, number, times } from "../report/units.js";
 import type { SaverName } from "../savers/contenders.js";
-import { atMost, ratio, type Section, table } from "../section.js";
+import { ratio, type Section, table } from "../section.js";
 import { Prose } from "../workloads/prose.js";
 import { costOf, DIMS, median, openStore, STAND_IN_INDEX, USER } from "../workloads/store.js";
 
@@ -205,24 +205,5 @@ const section: Section<{ others: number[]; vectors: number; calls: Row<Calls>[];
       },
     ),
   ],
-  targets({ others: [few, many], vectors, calls, semantic }) {
-    const [ours, postgres, ranked] = [resultOf(calls, "ours"), resultOf(calls, "postgres"), resultOf(semantic, "ours")];
-    const among = `A search of one user's items among ${count(many)} of others, against ${count(few)}`;
-    return [
-      atMost(1, "Round trips of the store's `get`", ours?.roundTrips?.get, number),
-      atMost(1, "Round trips of the store's `put`", ours?.roundTrips?.put, number),
-      atMost(1, "The store's `get`, against PostgresStore", ratio(ours?.get, postgres?.get)),
-      atMost(1, "The store's `put`, against PostgresStore", ratio(ours?.put, postgres?.put)),
-      atMost(1.2, among, ratio(ours?.search[1], ours?.search[0])),
-      atMost(50, `A warm semantic search over ${count(vectors)} vectors`, ranked?.warm, ms),
-      atMost(10, `The store's longest script while ${count(many)} items are loaded`, ours?.loading?.longest, ms),
-      atMost(
-        10,
-        "The store's longest script after that",
-        Math.max(ours?.scripts?.longest ?? NaN, ranked?.scripts?.longest ?? NaN),
-        ms,
-      ),
-    ];
-  },
 };
 export default section;

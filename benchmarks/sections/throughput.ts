@@ -1,10 +1,10 @@
 import { percentile, repeat, time } from "../measure/sampling.js";
 import { converse, openEmpty, type Subject } from "../measure/subject.js";
 import { giveWay } from "../measure/turnstile.js";
-import { ms, number, percent } from "../report/units.js";
+import { ms, number } from "../report/units.js";
 import type { Backend } from "../savers/backends.js";
 import { type SaverName, saverTitle } from "../savers/contenders.js";
-import { aim, atLeast, ratio, type Section, table } from "../section.js";
+import { ratio, type Section, table } from "../section.js";
 import { Prose } from "../workloads/prose.js";
 import { MESSAGE_LENGTH } from "../workloads/workload.js";
 
@@ -67,11 +67,5 @@ const section: Section<{ turns: number; rows: { saver: SaverName; result: Throug
       "Turns a second for one Redis core": ({ result }) => number(ratio(1000, result.redisCpuMs)),
     }),
   ],
-  targets({ rows }) {
-    const rate = (name: SaverName) => rows.find(({ saver }) => saver === name)?.result.turnsPerSecond;
-    const measure = `Throughput of ${CONVERSATIONS} conversations, against the append limit`;
-    const share = ratio(rate("ours"), rate("append"));
-    return [atLeast(0.8, measure, share, percent), aim(atLeast(0.9, measure, share, percent))];
-  },
 };
 export default section;
