@@ -131,11 +131,18 @@ interface Row {
   /** The time that the tokens are paced to take, as a share of the time that all the runs took. */
   pace: number;
   redisCpuMsPerToken: number;
+  /** In all processes, LangGraph's own work included. */
+  nodeCpuMsPerToken: number;
 }
 
 export async function serveRuns({ url, runs }: Subject & Sizes): Promise<void> {
   const saver = await RedisDeltaSaver.fromUrl(url);
   await createRunWorker({ saver, url, graphs: { clock: graphOn(saver) }, concurrency: runs });
+}
+
+export async function processCpuMs(): Promise<number> {
+  const { user, system } = process.cpuUsage();
+  return (user + system) / 1000;
 }
 
 export async function measureRuns(job: Subject & Sizes): Promise<Row[]> {
@@ -146,15 +153,17 @@ export async function measureRuns(job: Subject & Sizes): Promise<Row[]> {
     "Streamed in one process": inProcess(backend.newSaver!()),
     "As a run, watched from another process": asRuns(backend.newSaver!(), job.url),
   };
+  const cpuMs = () => Promise.all([backend.cpuMs!(), processCpuMs(), worker.run<number>(processCpuMs.name, {})]);
   const rows: Row[] = [];
   for (const [way, open] of Object.entries(ways)) {
     for (let i = 0; i < job.warmUps; i++) await Promise.all([watch(open, 2), cancelMs(open)]);
     const limits = { least: 5, most: 200, budgetMs: job.budgetMs };
     const alone = await repeat(() => watch(open, 5), limits);
     const cancels = await repeat(() => cancelMs(open), limits);
-    const [cpuBefore, started] = [await backend.cpuMs!(), now()];
+    const [cpuBefore, started] = [await cpuMs(), now()];
     const together = await Promise.all(Array.from({ length: job.runs }, () => watch(open, job.tokens)));
     const pace = ((job.tokens - 1) * TOKEN_MS) / (now() - started);
+    const [redis, own, workers] = (await cpuMs()).map((used, i) => (used - cpuBefore[i]!) / (job.runs * job.tokens));
     const median = (samples: number[]): number => percentile(samples, 0.5);
     rows.push({
       way,
@@ -163,7 +172,8 @@ export async function measureRuns(job: Subject & Sizes): Promise<Row[]> {
       cancelMs: median(cancels),
       loadedTokenMs: median(together.flatMap(({ tokenMs }) => tokenMs)),
       pace,
-      redisCpuMsPerToken: ((await backend.cpuMs!()) - cpuBefore) / (job.runs * job.tokens),
+      redisCpuMsPerToken: redis!,
+      nodeCpuMsPerToken: own! + workers!,
     });
   }
   await worker.close();
@@ -190,6 +200,7 @@ const section: Section<{ runs: number; rows: Row[] }> = {
       "": (row) => row.way,
       "Pace kept": (row) => percent(row.pace),
       "Token to watcher": (row) => ms(row.loadedTokenMs),
+      "Node's CPU a token": (row) => ms(row.nodeCpuMsPerToken),
       "Tokens a second for one Redis core": (row) =>
         number(row === rows[0] ? undefined : ratio(1000, row.redisCpuMsPerToken)),
     }),

@@ -8,6 +8,8 @@
 local token, number = ARGV[1], ARGV[2]
 local first, last, batch = tonumber(ARGV[3]), tonumber(ARGV[4]), ARGV[5]
 local starts_segment = ARGV[6] == "1"
+-- A batch up to this size goes in its message, which spares the watchers a read. A Cluster sends that to every node.
+local MESSAGE_BYTES = 2048
 
 local holder, text = unpack(redis.call("HMGET", RUNS, "holder", "run:" .. number))
 local run = holder == token and cjson.decode(text)
@@ -26,7 +28,9 @@ if first and first > run.events then
   end
   run.events, run.bytes = last, run.bytes + #batch
   store_run(number, run)
-  redis.pcall("PUBLISH", EVENTS, "")
+  local is_sent_along = #batch <= MESSAGE_BYTES and not starts_segment
+  local label = decimal(run.created) .. " " .. number .. " " .. run.id .. "\n"
+  redis.pcall("PUBLISH", EVENTS, is_sent_along and label .. batch or "")
 end
 if not first or redis.call("HGET", META, "expires") then
   expire_events()

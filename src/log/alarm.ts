@@ -1,3 +1,4 @@
+import type { Listener } from "../redis/subscriptions.js";
 import type { Thread } from "./thread.js";
 
 /** A message can be lost, and a thread that expires sends none. So a sleeper looks for itself this often. */
@@ -13,9 +14,17 @@ export class Alarm {
   constructor(private readonly signal: AbortSignal) {}
 
   /** Whatever changes after this resolves will ring it. */
-  static async on({ keyspace: { connection } }: Thread, key: string, signal: AbortSignal): Promise<Alarm> {
+  static async on(
+    { keyspace: { connection } }: Thread,
+    key: string,
+    signal: AbortSignal,
+    onMessage?: Listener,
+  ): Promise<Alarm> {
     const alarm = new Alarm(signal);
-    alarm.unsubscribe = await connection.subscribe(connection.keyPrefix + key, alarm.ring);
+    alarm.unsubscribe = await connection.subscribe(connection.keyPrefix + key, (message) => {
+      onMessage?.(message);
+      alarm.ring();
+    });
     signal.addEventListener("abort", alarm.ring);
     return alarm;
   }

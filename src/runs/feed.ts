@@ -37,6 +37,8 @@ export class Feed {
   private events: Logged[] = [];
   /** Set from a gap until a batch that builds on nothing before it. */
   private isBroken = false;
+  /** What a message about this run starts with. Its channel is shared with other runs, and with other databases. */
+  private readonly label: Buffer;
   private readonly sleepers = new Set<() => void>();
   private readonly stop = new AbortController();
 
@@ -45,6 +47,7 @@ export class Feed {
     private readonly number: number,
     private record: RunRecord,
   ) {
+    this.label = Buffer.from(`${record.created} ${number} ${record.id}\n`);
     this.over = thread.operation
       .run(() => this.follow())
       .catch((error: unknown) => (this.failure = { error }))
@@ -79,8 +82,9 @@ export class Feed {
     const { thread, stop } = this;
     try {
       if (this.record.ended) await this.catchUp();
-      for await (const _ of this.record.ended ? [] : wakeUps(thread, thread.keys.events, stop.signal)) {
-        await this.catchUp();
+      for await (const messages of this.record.ended ? [] : wakeUps(thread, thread.keys.events, stop.signal)) {
+        if (await this.takeMessages(messages)) this.wakeAll();
+        else await this.catchUp();
         if (this.record.ended) break;
       }
     } catch (error) {
@@ -91,6 +95,18 @@ export class Feed {
     const report = await readRun(thread, this.record.id);
     sameRun(this.record, report.record);
     this.ended = await endedRun(thread, report);
+  }
+
+  /** A small batch comes in its message. Says whether the messages told all, so that no read is needed. */
+  private async takeMessages(messages: readonly Buffer[]): Promise<boolean> {
+    for (const message of messages) {
+      if (message.length === 0) return false;
+      if (!this.label.equals(message.subarray(0, this.label.length))) continue;
+      const batch = parseBatch(message.subarray(this.label.length));
+      if (batch.first !== this.last + 1) return false;
+      await this.take(batch);
+    }
+    return messages.length > 0;
   }
 
   private async catchUp(): Promise<void> {

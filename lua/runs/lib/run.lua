@@ -44,7 +44,7 @@ local function has_lost_runs()
   return summary() > 0 and redis.call("EXISTS", RUNS) == 0
 end
 
--- A message says only that there is something to read. Those who wait for a status are spared the ones about events.
+-- An empty message says that there is something to read. Those who wait for a status are spared the ones about events.
 local function wake_all()
   redis.pcall("PUBLISH", RUNS, "")
   redis.pcall("PUBLISH", EVENTS, "")
