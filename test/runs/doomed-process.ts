@@ -1,7 +1,9 @@
 // A process that is to be killed. A thread's id ends in a number, which says where Redis stops hearing about that thread:
 // before a request if it is even, and between that request and its reply if it is odd. So one kill meets every step.
+import { createHash } from "node:crypto";
 import { Redis } from "ioredis";
 import { RedisDeltaSaver } from "../../src/index.js";
+import { SCRIPTS } from "../../src/redis/scripts.generated.js";
 import { createRuns, createRunWorker } from "../../src/runs/index.js";
 import { go, mortal, silent } from "./graphs.js";
 
@@ -10,10 +12,24 @@ const client = new Redis(url);
 const counts = new Map<string, number>();
 const send = client.sendCommand.bind(client);
 
+const names = new Map(
+  Object.entries(SCRIPTS).flatMap(([name, text]) =>
+    [text, createHash("sha1").update(text).digest("hex")].map((key) => [key, name]),
+  ),
+);
+
+/** Renewals, heartbeats and sweeps are no steps: a slow machine has more of them. */
+function isPeriodic([script, keyCount, ...rest]: string[]): boolean {
+  const [name, args] = [names.get(String(script)), rest.slice(Number(keyCount))];
+  if (name === "log-run") return args.length === 2;
+  return name === "index-run" ? args.at(-1) !== "" : name === "renew-lock" || name === "read-run";
+}
+
 client.sendCommand = (command: any, ...rest) => {
   const [id, step] = (/^eval/i.test(command.name) && /\w+#(\d+)/.exec(command.args.slice(1, 8).join(" "))) || [];
   if (!id) return send(command, ...rest);
   const reached = counts.get(id) ?? 0;
+  if (isPeriodic(command.args)) return reached <= Number(step) ? send(command, ...rest) : command.promise;
   counts.set(id, reached + 2);
   if (reached + 1 < Number(step)) return send(command, ...rest);
   console.log(id);

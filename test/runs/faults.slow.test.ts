@@ -93,11 +93,14 @@ describe("kill -9", () => {
       }),
     );
     const watched = threads.map(({ id }) => app.events(id, "r"));
+    void Promise.allSettled(watched);
     const worker = doomed(app.prefix);
     const isStill = async ({ id }) => worker.lines.has(id) || (await app.runs.get(id)).endedAt !== undefined;
     await expect.poll(async () => (await Promise.all(threads.map(isStill))).every(Boolean), PATIENTLY).toBe(true);
     await worker.kill();
-    expect((await app.runs.get(`plain#${STEPS - 1}`)).status).toBe("done");
+    // Each case has more threads than steps.
+    const unharmed = threads.filter(({ id }) => !worker.lines.has(id)).map(({ id }) => id.split("#")[0]);
+    expect(new Set(unharmed)).toEqual(new Set(Object.keys(CASES)));
 
     async function storedSteps(id: string) {
       const tuples = await collect<any>(app.saver.list({ configurable: { thread_id: id } }));
