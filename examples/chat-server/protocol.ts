@@ -7,7 +7,7 @@ import type { Conversation, Snapshot } from "./conversation.js";
 import { codeOf, notFound } from "./refusals.js";
 import { isUnderWay, type LatestRun, RUN_FAILED } from "./shapes.js";
 
-export interface ProtocolEvent {
+interface ProtocolEvent {
   type: "event";
   event_id: string;
   seq?: number;

@@ -1,6 +1,5 @@
-import { existsSync } from "node:fs";
-import { delimiter, join } from "node:path";
 import { type Browser, chromium } from "playwright-core";
+import { onPath } from "../support/servers/server-binaries.js";
 
 const QUIET = [
   "--disable-gpu",
@@ -11,10 +10,7 @@ const QUIET = [
   "--disable-sync",
 ];
 
-const executablePath = (process.env.PATH ?? "")
-  .split(delimiter)
-  .flatMap((directory) => ["chromium", "chromium-browser"].map((name) => join(directory, name)))
-  .find((file) => existsSync(file));
+const [executablePath] = ["chromium", "chromium-browser"].flatMap(onPath);
 
 /** For `describe.skipIf`. Says why it skips, and throws instead when CI=true. */
 export function hasChromium(): boolean {

@@ -12,6 +12,9 @@ interface Values {
 
 export type Chat = ReturnType<typeof useConversation>;
 
+/** `run.status` shows such an error, also after a refresh. It can come before the reply to the run's own command. */
+const isFailedRun = (error: unknown): boolean => (error as Error).message === RUN_FAILED;
+
 function onVisibilityChange(listener: () => void): () => void {
   document.addEventListener("visibilitychange", listener);
   return () => document.removeEventListener("visibilitychange", listener);
@@ -70,9 +73,8 @@ export function useConversation(id: string | null, onCreated: (id: string) => vo
     ask(replaces);
     const isAccepted = await new Promise<boolean>((resolve) => {
       sending.settle = resolve;
-      // This is also called for a run that fails, which `run.status` shows.
       const onError = (error: unknown): void => {
-        if (sending.settle !== resolve) return;
+        if (sending.settle !== resolve || isFailedRun(error)) return;
         refused(error);
         resolve(false);
       };
@@ -97,7 +99,7 @@ export function useConversation(id: string | null, onCreated: (id: string) => vo
       .finally(() => setStopping(false));
   }
 
-  const isDisconnected = stream.error !== undefined && (stream.error as Error).message !== RUN_FAILED;
+  const isDisconnected = stream.error !== undefined && !isFailedRun(stream.error);
   return {
     messages: replaced < 0 ? messages : [...messages.slice(0, replaced), messages.at(-1)!],
     approvals: run?.status === "interrupted" && !isBusy ? interrupts : [],

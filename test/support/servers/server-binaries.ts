@@ -23,7 +23,7 @@ export const DEFAULT_FLAVOR: Flavor = "redis-8";
 const ANY_SUPPORTED_VERSION = /server v=(6\.2|[7-9]|\d\d)\./i;
 export const SERVERS = fileURLToPath(new URL("../../../.servers", import.meta.url));
 
-function onPath(program: string): string[] {
+export function onPath(program: string): string[] {
   const directories = (process.env.PATH ?? "").split(delimiter).filter(Boolean);
   return directories.map((directory) => join(directory, program)).filter((file) => existsSync(file));
 }
