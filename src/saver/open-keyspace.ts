@@ -3,8 +3,28 @@ import type { Growth } from "../log/growth.js";
 import { toMs } from "../options.js";
 import { openConnection, type RedisClient } from "../redis/open.js";
 import { Keyspace } from "../log/keyspace.js";
-import { Tier } from "../transfer/offload/tier.js";
+import type { DeferredTier, Tier } from "../transfer/offload/tier.js";
+import { locationOf, type OffloadSettings } from "./offload-options.js";
 import type { Settings } from "./options.js";
+
+function deferredTier(keyspace: Keyspace, settings: OffloadSettings): DeferredTier {
+  const { url, timeoutMs = keyspace.settings.timeoutMs, graceMs } = settings;
+  const place = typeof url === "string" || url instanceof URL ? { location: locationOf(String(url)) } : { store: url };
+  let tier: Tier | undefined;
+  async function loaded(): Promise<Tier> {
+    if (tier) return tier;
+    const { Tier } = await import("../transfer/offload/tier.js");
+    return (tier ??= new Tier(keyspace, { place, timeoutMs, graceMs }));
+  }
+  return {
+    loaded,
+    load: async (...args) => (await loaded()).load(...args),
+    removeAll: async (...args) => (await loaded()).removeAll(...args),
+    removeSpares: async (thread) => (await loaded()).removeSpares(thread),
+    expectExpiry: async (thread) => (await loaded()).expectExpiry(thread),
+    close: () => tier?.close(),
+  };
+}
 
 export function openKeyspace(client: string | RedisClient, settings: Settings): Keyspace {
   const { prefix, timeoutMs, refreshOnRead } = settings;
@@ -20,7 +40,7 @@ export function openKeyspace(client: string | RedisClient, settings: Settings): 
     },
     async () => (await import("../legacy/index.js")).legacy,
   );
-  if (settings.offload) keyspace.coldTier = new Tier(keyspace, settings.offload);
+  if (settings.offload) keyspace.coldTier = deferredTier(keyspace, settings.offload);
   return keyspace;
 }
 

@@ -3,7 +3,7 @@ import { z } from "zod";
 import { anySaver } from "../migrate/options.js";
 import { delayMs, minutes, optionsObject, withMethods } from "../options.js";
 import { connectionOptions } from "../redis/options.js";
-import { offloadSettings } from "../transfer/offload/options.js";
+import { offloadSettings } from "./offload-options.js";
 
 const MIB = 1024 * 1024;
 

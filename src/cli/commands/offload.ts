@@ -9,7 +9,7 @@ import type { Session } from "../session.js";
 
 /** `idle` is in ms. */
 export async function run(session: Session, [named]: [string[]], { idle }: { idle?: number }): Promise<void> {
-  tierOf(session.keyspace);
+  await tierOf(session.keyspace);
   let [done, freed, written] = [0, 0, 0];
   const failed = await eachThread(session, "Offloading", named, async (threadId) => {
     const result = await session.saver.offload(threadId, { idleFor: idle && idle / 60_000 });

@@ -95,7 +95,7 @@ function keepIfUnreadable(error: unknown): Outcome {
 /** Removes the objects that have not been needed for the grace. Safe beside any other work, and beside itself. */
 export async function collectObjects(keyspace: Keyspace, terms: CollectTerms = {}): Promise<Collection> {
   const { signal, force = false } = terms;
-  const tier = tierOf(keyspace);
+  const tier = await tierOf(keyspace);
   const operation = keyspace.operation("collectObjects", undefined, { paged: true });
   return operation.run(async () => {
     const counts = { kept: 0, removed: 0, foreign: 0 };

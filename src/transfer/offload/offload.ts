@@ -105,7 +105,7 @@ async function turnBack(tier: Tier, thread: Thread, object: ObjectId): Promise<b
 
 /** Writes the thread as one object and, if it has not changed meanwhile, leaves only a stub in Redis. */
 export async function offload(thread: Thread, { idleMs, signal }: OffloadTerms): Promise<OffloadResult> {
-  const tier = tierOf(thread.keyspace);
+  const tier = await tierOf(thread.keyspace);
   signal?.throwIfAborted();
   const [described, object] = await untilSettled(() => begin(tier, thread, idleMs));
   const { checkpoints, bytes } = described;

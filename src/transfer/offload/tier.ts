@@ -8,13 +8,29 @@ import { statusOf, ThreadChanged } from "../../log/refusals.js";
 import { restoreRunFields } from "../../log/runs.js";
 import type { ColdTier, Meta, Shelved, Thread } from "../../log/thread.js";
 import { untilSettled } from "../../log/until-settled.js";
+import { FileStore } from "./file-store.js";
 import { Finder } from "./finder.js";
 import { vouchFor } from "./ledger.js";
 import { folderOf, Maker, mayBeOnItsWay, type ObjectId, objectName, parseId, parseIds } from "./object-name.js";
-import { GuardedStore, type OwnStore } from "./object-store.js";
+import { GuardedStore, type ObjectStore, type OwnStore } from "./object-store.js";
 import { labelOf, type ObjectLabel, openObject } from "./object.js";
-import { type OffloadSettings, storeAt } from "./options.js";
 import { type Place, purge } from "./purge.js";
+import { type S3Location, s3Store } from "./s3-store.js";
+
+export interface TierSettings {
+  /** A directory, a place in S3, or the application's own store. */
+  readonly place: { readonly location: string | S3Location } | { readonly store: ObjectStore };
+  readonly timeoutMs: number;
+  readonly graceMs: number;
+}
+
+/** What a keyspace holds, so that this folder is loaded only when an object is needed. */
+export interface DeferredTier extends ColdTier {
+  loaded(): Promise<Tier>;
+}
+
+const storeAt = (location: string | S3Location): OwnStore =>
+  typeof location === "string" ? new FileStore(location) : s3Store(location);
 
 /** A process waits out a grace of up to this long. A longer one is left to sweeps and to the thread's next offload. */
 const LONGEST_WAIT_MS = 7 * 86_400_000;
@@ -39,9 +55,9 @@ export class Tier implements ColdTier, Place {
 
   constructor(
     readonly keyspace: Keyspace,
-    { url, timeoutMs = keyspace.settings.timeoutMs, graceMs }: OffloadSettings,
+    { place, timeoutMs, graceMs }: TierSettings,
   ) {
-    const store = typeof url === "string" || url instanceof URL ? (this.opened = storeAt(String(url))) : url;
+    const store = "store" in place ? place.store : (this.opened = storeAt(place.location));
     this.objects = new GuardedStore(store, timeoutMs, this.opened);
     this.finder = new Finder(this.objects);
     this.graceMs = graceMs;
@@ -149,8 +165,8 @@ export class Tier implements ColdTier, Place {
 }
 
 /** The keyspace's cold tier, for work that cannot do without one. */
-export function tierOf({ coldTier }: Thread["keyspace"]): Tier {
-  if (coldTier instanceof Tier) return coldTier;
+export async function tierOf({ coldTier }: Thread["keyspace"]): Promise<Tier> {
+  if (coldTier) return (coldTier as DeferredTier).loaded();
   const next = "Give the saver the option `offload: { url }`, or the command --offload-url.";
   throw new RedisDeltaError("INVALID_OPTION", `There is no object store to offload to. ${next}`);
 }

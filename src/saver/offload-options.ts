@@ -1,16 +1,15 @@
 import { fileURLToPath } from "node:url";
 import { z } from "zod";
-import { quote } from "../../errors.js";
-import { delayMs, optionsObject, withMethods } from "../../options.js";
-import { FileStore } from "./file-store.js";
-import type { ObjectStore, OwnStore } from "./object-store.js";
-import { s3Store } from "./s3-store.js";
+import { quote } from "../errors.js";
+import { delayMs, optionsObject, withMethods } from "../options.js";
+import type { ObjectStore } from "../transfer/offload/object-store.js";
+import type { S3Location } from "../transfer/offload/s3-store.js";
 
 const EXPECTED = "expected file:///absolute/path, s3://bucket/path, or an object with the methods put, get and delete";
 const S3_PARAMETERS = ["endpoint", "region", "forcePathStyle"];
 const DAY_MS = 86_400_000;
 
-function s3At({ hostname, port, pathname, searchParams }: URL): OwnStore {
+function s3At({ hostname, port, pathname, searchParams }: URL): S3Location {
   const unknown = [...searchParams.keys()].find((key) => !S3_PARAMETERS.includes(key));
   if (unknown !== undefined) throw new Error(`unknown parameter ${quote(unknown)}; use ${S3_PARAMETERS.join(", ")}`);
   if (hostname === "" || port !== "") throw new Error("expected s3://bucket/path, and a server as ?endpoint=");
@@ -22,11 +21,11 @@ function s3At({ hostname, port, pathname, searchParams }: URL): OwnStore {
   const parts = decodeURIComponent(pathname).split("/").filter(Boolean);
   const path = parts.map((part) => `${part}/`).join("");
   const forcePathStyle = style === undefined ? undefined : style === "true";
-  return s3Store({ bucket: hostname, path, endpoint, region, forcePathStyle });
+  return { bucket: hostname, path, endpoint, region, forcePathStyle };
 }
 
-/** Opens nothing yet. An error says what is wrong without repeating the URL, which may hold a secret. */
-export function storeAt(text: string): OwnStore {
+/** A directory or a place in S3. An error says what is wrong without repeating the URL, which may hold a secret. */
+export function locationOf(text: string): string | S3Location {
   if (!/^(file|s3):\/\//.test(text) || !URL.canParse(text)) throw new Error(EXPECTED);
   const url = new URL(text);
   if (url.username || url.password) throw new Error("credentials go in the AWS SDK's usual places, not in the URL");
@@ -34,14 +33,14 @@ export function storeAt(text: string): OwnStore {
   if (url.protocol === "s3:") return s3At(url);
   if (url.search) throw new Error("a file:// URL takes no parameters");
   if (url.host && process.platform !== "win32") throw new Error("expected file:///absolute/path, with three slashes");
-  return new FileStore(fileURLToPath(url));
+  return fileURLToPath(url);
 }
 
 const ownStore = withMethods<ObjectStore>("put", "get", "delete");
 
 const url = z.custom<string | URL | ObjectStore>().check(({ value, issues }) => {
   try {
-    if (typeof value === "string" || value instanceof URL) storeAt(String(value));
+    if (typeof value === "string" || value instanceof URL) locationOf(String(value));
     else if (!ownStore.safeParse(value).success) throw new Error(EXPECTED);
   } catch (error) {
     issues.push({ code: "custom", message: (error as Error).message, input: undefined });
