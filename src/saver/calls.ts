@@ -15,6 +15,7 @@ import { MissedCheckpoints } from "../checkpoint/missed-checkpoints.js";
 import { SubgraphFailures } from "../checkpoint/subgraph-failures.js";
 import { toTuple } from "../checkpoint/tuples.js";
 import { isInRun, Turns } from "../checkpoint/turns.js";
+import { survivable } from "../checkpoint/unawaited-writes.js";
 import { locate, RedisDeltaError } from "../errors.js";
 import { lockTokenOf, readAheadOf, withLock } from "../lock/lock.js";
 import { ReadAhead } from "../lock/read-ahead.js";
@@ -244,7 +245,7 @@ export class Calls {
           result,
         );
       });
-      return this.subgraphs.watch(config, written);
+      return this.subgraphs.watch(config, isInRun(config) ? survivable(written) : written);
     });
   }
 }

@@ -25,6 +25,24 @@ const EXPECTED = {
   maintenance: { ok: true, texts: ["human: hello", "ai: 1 so far"] },
   channels: [],
 };
+const DECIDED = { outcomes: ["THREAD_CONFLICT", "stored"], head: "stored" };
+const FIRST = ["first", "re first"];
+const TURNS = {
+  twoSavers: DECIDED,
+  oneSaver: DECIDED,
+  update: DECIDED,
+  deleted: { outcome: "THREAD_NOT_FOUND", exists: false, anew: ["y", "re y"] },
+  fork: { outcomes: ["stored", "stored"], edited: [...FIRST, "edit"], head: [...FIRST, "z", "re z"] },
+  abort: { wasAborted: true, outcome: "stored", head: [...FIRST, "y", "re y"] },
+};
+const RUNS = {
+  events: ["messages", "updates", "end"],
+  chat: { status: "done", texts: CHAT.head },
+  asked: { status: "interrupted", texts: ["human: one"] },
+  resumed: { status: "done", texts: ["human: one", "ai: yes"] },
+  rolledBack: { status: "cancelled", texts: CHAT.head },
+  takenOver: { status: "done", texts: ["human: wait", "ai: at last"] },
+};
 const APPS = {
   oldest: {
     packages: [...OLDEST, "ioredis@5", "redis@4"],
@@ -67,6 +85,20 @@ describe.each(Object.entries(APPS))("beside the %s LangGraph", (name, { packages
     const { warnings } = await build({ entryPoints: [join(app, "main.mjs")], outfile, logOverride, ...options });
     expect(warnings).toEqual([]);
     expect(await outputOf(outfile)).toEqual({ ...EXPECTED, deltaSnapshot });
+  });
+
+  it("refuses a turn that would lose another or undo a deletion, and takes forks and a turn after an abort", async () => {
+    const cases = ["async", "sync", "exit"].flatMap((durability) => [`${durability} root`, `${durability} subgraph`]);
+    expect(await outputOf("turns.mjs")).toEqual(Object.fromEntries(cases.map((one) => [one, TURNS])));
+  });
+
+  it("leaves the application's own unhandled rejection to end the process, after writes were refused", async () => {
+    const ending = run(app, process.execPath, "turns.mjs", redis.url, randomUUID(), "reject");
+    await expect(ending).rejects.toMatchObject({ cause: { code: 1, stderr: expect.stringContaining("own mistake") } });
+  });
+
+  it("follows, resumes, rolls back and takes over runs", async () => {
+    expect(await outputOf("runs.mjs")).toEqual(RUNS);
   });
 
   it("borrows the application's ioredis and node-redis clients", async () => {
