@@ -8,13 +8,20 @@ import { startRedis } from "../support/servers/redis-server.js";
 import { copyCheckout, installApp, ROOT, run } from "./consumer.js";
 
 const HEALTHY_THREAD = { texts: ["Hi.", "Hello."], ownConstructors: [true, true] };
-const HEALTHY = { worker: "function", plain: HEALTHY_THREAD, diff: HEALTHY_THREAD, remembered: [{ likes: "tea" }] };
+const HEALTHY = {
+  worker: "function",
+  plain: HEALTHY_THREAD,
+  diff: HEALTHY_THREAD,
+  remembered: [{ likes: "tea" }],
+  run: ["Hello.", "done"],
+  isSound: true,
+};
 // A name that has been released stays for good, so adding one here is a promise.
 const EXPORTS = {
   "index.d.ts": `ChangesOptions ChannelReport ChannelStats CheckpointChanges
     CompactOptions CompactResult CopyOptions Credentials DeleteThreadOptions
     DeleteThreadsOptions DiffChainValue DiffChannel DiffChannelOptions DiffDelta ErrorCode
-    FindThreadsOptions FoundThread FromUrlOptions LockOptions MigrateOptions MigrateProgress
+    FindThreadsOptions FoundThread FromUrlOptions LockOptions LockedStream MigrateOptions MigrateProgress
     MigrateResult ObjectStore OffloadOptions OffloadResult OperationEvent PruneOptions PruneResult
     RedisDeltaError RedisDeltaSaver RedisDeltaSaverOptions RewriteOptions RewriteResult StateChange
     ThreadDetails ThreadInfo ThreadInfoChanges
@@ -105,17 +112,13 @@ describe("the tarball", () => {
     expect(await runApp(app, ...AS_EARLY_NODE_20, "app.cjs")).toEqual(HEALTHY);
   });
 
-  it("loads BullMQ only for the worker and for runs", async () => {
-    const loadsBullMq = (name) =>
-      run(
-        app,
-        process.execPath,
-        "-p",
-        `require("${name}"), String(Object.keys(require.cache).some((file) => file.includes("bullmq")))`,
-      );
-    expect(await loadsBullMq("langgraph-redis-delta")).toBe("false\n");
-    expect(await loadsBullMq("langgraph-redis-delta/worker")).toBe("true\n");
-    expect(await loadsBullMq("langgraph-redis-delta/runs")).toBe("true\n");
+  it.each(["esm", "cjs"])("loads no optional part before its first use, as %s", async (format) => {
+    expect(await runApp(app, "loaded.mjs", format)).toEqual({
+      turn: [],
+      compact: expect.arrayContaining(["maintenance"]),
+      offload: expect.arrayContaining(["transfer"]),
+      runs: expect.arrayContaining(["bullmq"]),
+    });
   });
 
   it("installs its command", async () => {

@@ -1,5 +1,12 @@
 // What an application does with the package, whichever way it loaded it. It prints what it saw as JSON.
-module.exports = async function scenario({ saverPackage, storePackage, workerPackage, langgraph, messages }) {
+module.exports = async function scenario({
+  saverPackage,
+  storePackage,
+  runsPackage,
+  workerPackage,
+  langgraph,
+  messages,
+}) {
   const { RedisDeltaSaver, DiffChannel } = saverPackage;
   const { Annotation, MessagesAnnotation, messagesStateReducer, START, StateGraph } = langgraph;
   const [url, prefix] = process.argv.slice(2);
@@ -39,5 +46,20 @@ module.exports = async function scenario({ saverPackage, storePackage, workerPac
     .invoke({ messages: [] });
   seen.remembered = (await store.search(["users"])).map((item) => item.value);
   await store.end();
+
+  const saver = new RedisDeltaSaver(url, { prefix });
+  const chat = new StateGraph(MessagesAnnotation)
+    .addNode("reply", () => ({ messages: [new messages.AIMessage("Hello.")] }))
+    .addEdge(START, "reply")
+    .compile({ checkpointer: saver });
+  const worker = await runsPackage.createRunWorker({ saver, url, graphs: { chat } });
+  const runs = runsPackage.createRuns({ saver, url });
+  const { runId } = await runs.start("run", { graph: "chat", input: { messages: [new messages.HumanMessage("Hi.")] } });
+  seen.run = [];
+  for await (const { data } of runs.join("run", runId)) seen.run.push(data.status ?? data.reply.messages[0].content);
+  await Promise.all([runs.close(), worker.close()]);
+  // This part of the package is loaded at its first use.
+  seen.isSound = (await saver.verify("run")).ok;
+  await saver.end();
   console.log(JSON.stringify(seen));
 };
