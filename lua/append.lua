@@ -9,9 +9,9 @@ local expected_version, expected_owner = ARGV[1], ARGV[2] -- "" for a new thread
 local next_version, next_owner, number, event = ARGV[3], ARGV[4], ARGV[5], ARGV[6]
 local default_ttl, lock_token = ARGV[7], ARGV[8]
 
-local meta =
+local format, version, sealed, owner, ttl, expires, hold, runs, followed = unpack(
   redis.call("HMGET", META, "format", "version", "sealed", "owner", "ttl", "expires", "hold", "runs", "followed")
-local format, version, sealed, owner, ttl, expires, hold, runs, followed = unpack(meta)
+)
 
 local is_expected
 if expected_version == "" then
@@ -42,6 +42,10 @@ if not format then
 end
 if next_owner ~= expected_owner then
   redis.call("HSET", META, "owner", next_owner)
+end
+-- See runs/begin-run.lua.
+if runs and lock_token ~= "" and redis.call("HGET", META, "unwritten") == lock_token then
+  redis.call("HDEL", META, "unwritten")
 end
 renew(redis.call, tonumber(ttl) or tonumber(default_ttl), expires, time, not runs)
 -- See follow.lua.

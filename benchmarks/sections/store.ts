@@ -4,7 +4,7 @@ import { Redis } from "ioredis";
 import { percentile, repeat, time } from "../measure/sampling.js";
 import { watchSlowLog } from "../measure/slow-log.js";
 import type { Subject } from "../measure/subject.js";
-import { count, ms, number, times } from "../report/units.js";
+import { count, ms, times } from "../report/units.js";
 import type { SaverName } from "../savers/contenders.js";
 import { ratio, type Section, table } from "../section.js";
 import { Prose } from "../workloads/prose.js";

@@ -21,9 +21,12 @@ end
 
 if redis.call("HGET", RUNS, "holder") ~= token then
   redis.call("HSET", RUNS, "holder", token)
-  if not run.started then
+  -- Until a holder appends, whatever the thread gains is somebody else's, so the mark moves past it.
+  if not run.started or redis.call("HGET", META, "unwritten") then
     local edition, events = parse_version(redis.call("HGET", META, "version"))
-    redis.call("HSET", META, "mark", edition .. " " .. events)
+    redis.call("HSET", META, "mark", edition .. " " .. events, "unwritten", token)
+  end
+  if not run.started then
     run.started, run.keep, run.segment, run.bytes = now(), keep_ms, 1, 0
   end
   run.lost = run.lost + (run.status == "running" and 1 or 0)

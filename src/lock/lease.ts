@@ -2,7 +2,7 @@ import { locate, RedisDeltaError } from "../errors.js";
 import { randomToken } from "../format/bytes.js";
 import { lockLost, type Reply, statusOf } from "../log/refusals.js";
 import type { Shared, Thread } from "../log/thread.js";
-import { Alarm } from "./alarm.js";
+import { Alarm } from "../redis/alarm.js";
 import type { ReadAhead } from "./read-ahead.js";
 
 export interface LockTerms {
@@ -45,13 +45,25 @@ export class Lease {
     const { waitMs } = this.terms;
     const deadline = performance.now() + waitMs;
     let alarm: Alarm | undefined;
+    // After a wait, the thread is read with the request only if a release has said that the lock is probably free.
+    let [isListening, isReleased] = [false, false];
+    const listen = async (waking: Alarm): Promise<void> => {
+      const { connection } = this.thread.keyspace;
+      await waking.listen(
+        connection,
+        this.channelStem + this.token,
+        (message) => (isReleased ||= message !== undefined),
+      );
+      isListening = true;
+      waking.ring(); // The turn may have come before Redis confirmed the subscription.
+    };
     try {
       for (;;) {
-        const pauseMs = await this.ask(alarm?.isListening, (alarm?.hasRung ?? true) ? ahead : undefined);
+        const pauseMs = await this.ask(isListening, !alarm || isReleased ? ahead : undefined);
         if (pauseMs === undefined) return this.keep();
         const leftMs = deadline - performance.now();
         if (leftMs <= 0) break;
-        alarm ??= new Alarm(this.thread.keyspace.connection, this.channelStem + this.token);
+        if (!alarm) listen((alarm = new Alarm())).catch(() => {});
         await alarm.sleep(Math.min(pauseMs, leftMs));
       }
     } catch (error) {
@@ -89,7 +101,7 @@ export class Lease {
   }
 
   /** Resolves to how long to wait before asking again, or to nothing once the caller holds the lock. */
-  private async ask(isListening: boolean | undefined, ahead: ReadAhead | undefined): Promise<number | undefined> {
+  private async ask(isListening: boolean, ahead: ReadAhead | undefined): Promise<number | undefined> {
     const { thread, token } = this;
     const { leaseMs } = this.terms;
     const asked = performance.now();

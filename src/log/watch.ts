@@ -1,5 +1,5 @@
 import { isError } from "../errors.js";
-import { Alarm } from "./alarm.js";
+import { Alarm } from "../redis/alarm.js";
 import type { Thread } from "./thread.js";
 
 /** How long writers go on announcing their appends, and how often a follower asks for that again. */
@@ -18,12 +18,15 @@ export class Watch {
     private readonly isListening: boolean,
   ) {}
 
-  static async on(thread: Thread, signal: AbortSignal = new AbortController().signal): Promise<Watch> {
+  static async on(thread: Thread, signal?: AbortSignal): Promise<Watch> {
+    const { connection } = thread.keyspace;
+    const alarm = new Alarm(signal);
     try {
-      return new Watch(thread, await Alarm.on(thread, thread.keys.meta, signal), true);
+      await alarm.listen(connection, connection.keyPrefix + thread.keys.meta);
+      return new Watch(thread, alarm, true);
     } catch (error) {
       if (!isError(error, "ACCESS_DENIED", "REDIS_ERROR")) throw error;
-      return new Watch(thread, new Alarm(signal), false);
+      return new Watch(thread, alarm, false);
     }
   }
 
@@ -39,7 +42,7 @@ export class Watch {
 
   /** Resolves when it is time to read again, and rejects once the signal has aborted. */
   next(): Promise<void> {
-    return this.thread.operation.aside(this.alarm.next(this.willBeWoken ? RENEW_MS : POLL_MS));
+    return this.thread.operation.aside(this.alarm.sleep(this.willBeWoken ? RENEW_MS : POLL_MS));
   }
 
   close(): void {

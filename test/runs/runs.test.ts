@@ -285,6 +285,24 @@ describe("a worker that closes", () => {
     expect(await runs.get("u", later.runId)).toMatchObject({ status: "pending", attempts: 0 });
   });
 
+  it.each([
+    ["goes on", ["other", "a", "b", "c", "in", "a", "b", "c"]],
+    ["is rolled back", ["other", "a", "b", "c"]],
+  ])("tells another's turn from its own, when a run that had stored nothing %s", async (what, expected) => {
+    const { runs, worker, saver, done } = deployment(redis);
+    const held = gate("opening");
+    const stalled = (own) => Object.assign(steps(own), { stream: (_, given) => held.visit("opening", given) });
+    const first = await worker((own) => ({ steps: stalled(own) }));
+    const { runId } = await runs.start("t", go("in"));
+    await held.reached();
+    await first.close();
+    await saver.withLock("t", () => steps(saver).invoke({ done: ["other"] }, config));
+    if (what === "is rolled back") await runs.cancel("t", runId, { rollback: true });
+    await worker((own) => ({ steps: steps(own) }));
+    await runs.wait("t", runId);
+    expect(await done()).toEqual(expected);
+  });
+
   it("hands back the rest, which go on from their last step and use up no attempt", async () => {
     const terms = { attempts: 1, leaseMs: 3_600_000 };
     const { runs, first, reached, worker, events, done } = await gated(redis, { worker: terms });
