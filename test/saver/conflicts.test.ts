@@ -149,7 +149,12 @@ describe.each(DURABILITIES)("under durability %s", (durability) => {
     const { saver } = await keyspace.intercepted(() => sleep(3));
     await say(saver, "first", { place });
     const stop = new AbortController();
-    const hold = ({ signal }) => Promise.all([once(signal, "abort"), stop.abort()]).then(() => signal.throwIfAborted());
+    const hold = async ({ signal }) => {
+      const aborted = once(signal, "abort");
+      stop.abort();
+      await aborted;
+      signal.throwIfAborted();
+    };
     const config = { ...threadConfig(), signal: stop.signal };
     await expect(say(saver, "x", { durability, place, hold, config })).rejects.toThrow(/abort/i);
     const { notes } = await say(saver, "y", { durability, place });
