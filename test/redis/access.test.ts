@@ -91,10 +91,18 @@ describe.each(OLD_AND_NEW)("an ACL user of %s", (flavor) => {
     // Too large for one request, so that it is staged.
     await putValues(saver, threadConfig("large"), { file: randomBytes(600_000) });
     await saver.copyThread("large", "copy");
+    const { cursor } = (await collect<any>(other.changes("t"))).at(-1);
+    const following = other.changes("t", { after: cursor, follow: true });
+    const change = following.next();
+    await expect.poll(() => server.admin.pubsub("CHANNELS")).not.toEqual([]);
+    await takeTurn(saver, "t", "c", { user: "ann" });
+    expect(await change).toMatchObject({ done: false });
+    await following.return(undefined);
+    await saver.rewrite("t");
     await saver.setThreadInfo("t", { title: "Hello" });
     expect(await saver.offload("t")).toMatchObject({ offloaded: true });
-    expect(await turnsOf(other, "t")).toEqual(["a", "b"]);
-    expect(await saver.prune("t", { keepTurns: 1 })).toMatchObject({ removed: 3 });
+    expect(await turnsOf(other, "t")).toEqual(["a", "b", "c"]);
+    expect(await saver.prune("t", { keepTurns: 1 })).toMatchObject({ removed: 6 });
     expect((await saver.findThreads({ owner: "ann" })).threads).toHaveLength(1);
     expect(await saver.deleteThreads({ owner: "ann" })).toEqual({ deleted: 1 });
     expect(await saver.reopenThread("t")).toBe(true);

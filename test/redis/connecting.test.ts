@@ -1,4 +1,5 @@
 import { execFile } from "node:child_process";
+import { setTimeout as sleep } from "node:timers/promises";
 import { TLSSocket } from "node:tls";
 import { inspect, promisify } from "node:util";
 import { afterAll, describe, expect, it, onTestFinished, vi } from "vitest";
@@ -130,7 +131,14 @@ describe.each([
     for (const [wrong, cause] of cases) {
       const message = expect.stringContaining(cause);
       expect(await failureOf(open(wrong, { timeoutMs: 1000 }))).toMatchObject({ code: "CONNECTION_FAILED", message });
-      expect(await failureOf(lazily(wrong, { timeoutMs: 1000 }).getTuple(threadConfig()))).toMatchObject({ message });
+      // Slow credentials make the call's time run out before the connection's.
+      const slow = {
+        ...wrong,
+        connection: { ...wrong.connection, credentials: () => sleep(400, { password: "unused" }) },
+      };
+      for (const place of [wrong, slow]) {
+        expect(await failureOf(lazily(place, { timeoutMs: 1000 }).getTuple(threadConfig()))).toMatchObject({ message });
+      }
     }
   });
 

@@ -44,8 +44,10 @@ export class OwnedDriver extends IoredisDriver {
     return undefined;
   }
 
+  /** A call's time may run out before that of the first connection, which would have said what is wrong. */
   override get outage(): unknown {
-    return this.failure;
+    if (this.failure || this.hasConnected || !this.opening) return this.failure;
+    return new Error(`Still connecting to ${this.dialer.place}${this.dialer.tlsHint}`);
   }
 
   override whenReady(): Promise<void> {
