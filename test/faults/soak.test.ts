@@ -52,15 +52,16 @@ async function deploy() {
   /** To Redis, a connection that ends in the middle of the work and never comes back is a process that was killed. */
   async function startProcess() {
     const random = seededRandom(SEED, "process", started++);
-    const kill = () => (count("kill"), (own.isDead = true), proxy.kill());
     const proxy = await intercept(server, async ({ send }) => {
       if (world.isCalm) return;
       if (random.chance(0.02)) await sleep(random.int(1, 40));
       if (!random.chance(0.015)) return;
       // The reply is lost, or else the request. A reply may never come, since Redis is killed too.
       if (random.chance(0.5)) await Promise.race([send(), sleep(100)]);
-      if (random.chance(0.25)) kill();
-      else (count("cut"), proxy.cut());
+      own.isDead ||= random.chance(0.25);
+      const fault = own.isDead ? "kill" : "cut";
+      count(fault);
+      proxy[fault]();
     });
     const store = storeFor(
       () => own.isDead,
@@ -225,7 +226,8 @@ it(
     await Promise.all(Array.from({ length: CALLERS }, caller));
     world.isCalm = true;
     for (const application of applications) await (await application()).saver.end();
-    await Promise.all([(await worker()).close(), ...closing]);
+    await (await worker()).close();
+    await Promise.all(closing);
     if (process.env.SEED) console.log(seen);
     for (const failure of world.failures) if (failure instanceof Error) throw failure;
     expect(world.failures).toEqual([]);
