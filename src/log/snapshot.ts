@@ -2,7 +2,6 @@
 // last root checkpoint: one patch that goes on from the stand-in of an earlier block, and repeats what this block added.
 // Compression finds the repeat, so it costs little.
 import { plainPiece } from "../codec/codec.js";
-import type { Catalog } from "../delta/catalog.js";
 import { isHardlyUsed } from "../delta/chain.js";
 import { diff } from "../delta/diff.js";
 import { Branch, Kind, type Node, sizeOf } from "../delta/node.js";
@@ -15,6 +14,7 @@ import type { Stored } from "./evaluate.js";
 import { endOf, type Part } from "./pack.js";
 import type { Reader } from "./reader.js";
 import { overlaps } from "./spans.js";
+import type { Values } from "./values.js";
 
 /** A stand-in must spare a reader this much, by the weight of the deltas that it skips. */
 const WORTH_SKIPPING = 2048;
@@ -22,12 +22,14 @@ const WORTH_SKIPPING = 2048;
 const NEVER_REPEATED = 1024;
 const MAX_STAND_INS = 8;
 
-function largeContent(catalog: Catalog<Stored>, firstDelta: number): (node: Node) => Place<Stored> | undefined {
+function largeContent(values: Values, firstDelta: number): (node: Node) => Place<Stored> | undefined {
   return (node) => {
     const isList = node instanceof Branch && node.kind === Kind.List;
-    const place = !isList && sizeOf(node) >= NEVER_REPEATED ? catalog.exact(node) : undefined;
+    const place = !isList && sizeOf(node) >= NEVER_REPEATED ? values.catalog.exact(node) : undefined;
+    // The catalog also has the deltas of a write under way, whose numbers another process may have taken.
+    if (!place || values.get(place.source.number) !== place.source) return undefined;
     // A small delta with a large value is a version in the very chain that is to be skipped.
-    if (!place || place.source.number >= firstDelta || place.source.ownWeight < NEVER_REPEATED) return undefined;
+    if (place.source.number >= firstDelta || place.source.ownWeight < NEVER_REPEATED) return undefined;
     return isHardlyUsed(place.source, sizeOf(node)) ? undefined : place;
   };
 }
@@ -67,7 +69,7 @@ export async function snapshotOf(reader: Reader, parts: readonly Part[], room: n
     if (!isError(error, "SERDE_REQUIRED", "SERDE_FAILED")) throw error;
     return [];
   });
-  const exact = largeContent(reader.view.values.catalog, firstDelta);
+  const exact = largeContent(reader.view.values, firstDelta);
   const standIns: StandIn[] = [];
   for (const stored of all
     .slice(0, numbers.size)
