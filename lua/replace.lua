@@ -1,13 +1,15 @@
 -- Swaps in a log that was built aside, if the thread is as the caller expects.
 --
--- KEYS: see lib/thread; then the stage, the migration status, and any keys that go with the old log
+-- KEYS: see lib/thread; then the stage, the migration status, a key that never exists, and any that go with the old log
 -- Reply: {"ok"}; {"stale"}, {"erased"} or {"unlocked"};
 --   {"running"} when a run is under way, and the caller has not carried its mark over (see src/log/mark.ts);
 --   {"behind"} when only events have been added. Appends are then held for a moment, so that the caller can catch up.
 
 -- @include lib/objects
+-- @include lib/rehearse
 
-local STAGE, MOVED, FIRST_OLD_KEY = KEYS[6], KEYS[7], 8
+local STAGE, MOVED, NOTHING, FIRST_OLD_KEY = KEYS[6], KEYS[7], KEYS[8], 9
+local STAGE_MS = 60000 -- As in stage.lua.
 local terms = cjson.decode(ARGV[1]) -- See `Replacing` in src/log/replace.ts.
 local next_version, next_sealed, directory, FIRST_PAGE = ARGV[2], ARGV[3], ARGV[4], 5
 
@@ -51,8 +53,10 @@ end
 if terms.freesMemory then
   ignore_maxmemory()
 end
+rehearse(NOTHING)
 -- The new blocks are put together on the stage, so that whatever refuses a write does so before the thread changes.
 redis.call("HSET", STAGE, "directory", directory)
+redis.call("PEXPIRE", STAGE, STAGE_MS)
 for _, name in ipairs(terms.isStaged and { "token" } or redis.call("HKEYS", STAGE)) do
   if name ~= "directory" then
     redis.call("HDEL", STAGE, name)

@@ -1,12 +1,13 @@
 -- Puts new blocks in the place of the events and blocks that they hold. The log says the same afterwards, so its
 -- version stays, and so does whatever was appended meanwhile. Works on a full server.
 --
--- KEYS: see lib/thread; then the stage
+-- KEYS: see lib/thread; then the stage, and a key that never exists
 -- Reply: {"ok"} or {"stale"}
 
 -- @include lib/thread
+-- @include lib/rehearse
 
-local STAGE = KEYS[6]
+local STAGE, NOTHING = KEYS[6], KEYS[7]
 local expected_sealed, next_sealed, directory = ARGV[1], ARGV[2], ARGV[3]
 local sealed_version = ARGV[4] -- The version after the last block.
 local dropped_names, stage_token, FIRST_PAGE = ARGV[5], ARGV[6], 7
@@ -35,6 +36,7 @@ elseif stage_token ~= "" and redis.call("HGET", STAGE, "token") ~= stage_token t
 end
 
 ignore_maxmemory()
+rehearse(NOTHING)
 redis.call("HSET", BLOCKS, "directory", directory)
 for name in string.gmatch(dropped_names, "%S+") do
   redis.call("HDEL", BLOCKS, name)

@@ -39,6 +39,11 @@ export class ThreadKeys {
     return `${this.stem}stage`;
   }
 
+  /** Never exists. See lua/lib/rehearse.lua. */
+  get nothing(): string {
+    return `${this.stem}nothing`;
+  }
+
   /** The migration status. It is set once the thread has been migrated in, and outlives the thread. */
   get moved(): string {
     return `${this.stem}moved`;

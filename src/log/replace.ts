@@ -37,7 +37,7 @@ export async function replace(thread: Thread, image: Image, terms: Replacing): P
   const { keys, keyspace } = thread;
   const { expect = {}, fields = {}, freesMemory = false, lockToken = "", migration, catchUp } = terms;
   const stage = new Stage(thread, freesMemory);
-  const moreKeys = [keys.stage, keys.moved, ...(terms.oldKeys ?? [])];
+  const moreKeys = [keys.stage, keys.moved, keys.nothing, ...(terms.oldKeys ?? [])];
   const defaultTtl = terms.renews ? keyspace.settings.ttlMs : undefined;
   const fixed = {
     expect,

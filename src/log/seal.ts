@@ -1,4 +1,4 @@
-import { type Directory, encodeDirectory, pageNames, sealedText } from "../format/directory.js";
+import { type Directory, encodeDirectory, mayHold, pageNames, type Row, sealedText } from "../format/directory.js";
 import { type Image, type Packed, pagesOf } from "../format/image.js";
 import { cellsOf } from "../format/record-set.js";
 import { linksOf } from "../format/records.js";
@@ -16,6 +16,8 @@ import { headAfter } from "./view.js";
 /** Deflate finds a repeat only within 32 KiB. */
 const SNAPSHOT_BYTES = 30 * 1024;
 const MAX_ATTEMPTS = 8;
+/** A step with very many tasks fills more blocks than this, and to open them all for each seal would cost their square. */
+const MAX_HEAD_BLOCKS = 8;
 
 /** New blocks for the events from `firstEvent` on. */
 export interface Sealing {
@@ -24,6 +26,14 @@ export interface Sealing {
   readonly blocks: readonly (Pick<Packed, "row"> & Partial<Packed>)[];
   /** For a compaction, how many of the log's checkpoints it has dealt with. */
   readonly compacted?: number | undefined;
+}
+
+/** The marks are only a hint, and stay as they are where the process cannot readily tell. */
+async function withHotMarked(reader: Reader, rows: Row[]): Promise<Row[]> {
+  if (rows.filter(mayHold("", reader.head ?? "")).length > MAX_HEAD_BLOCKS) return rows;
+  const head = await recordSetAt(reader, "");
+  const chains = linksOf(head ? cellsOf(head) : []).map((link) => reader.view.values.get(link)?.spans);
+  return chains.every((spans) => spans !== undefined) ? markHot(rows, reader.head, chains) : rows;
 }
 
 /** The directory with the new blocks in it. Throws `ThreadChanged` if they no longer fit between the others. */
@@ -41,13 +51,11 @@ async function directoryWith(reader: Reader, { firstEvent, blocks, compacted }: 
     ...blocks.map(({ row }) => row),
     ...old.rows.filter((row) => row.events > lastEvent),
   ];
-  const head = await recordSetAt(reader, "");
-  const chains = linksOf(head ? cellsOf(head) : []).map((link) => reader.view.values.get(link)?.spans);
   return {
     ...old,
     version: end ?? old.version,
     head: events.reduce((id, event) => headAfter(id, event.records), old.head),
-    rows: chains.every((spans) => spans !== undefined) ? markHot(rows, reader.head, chains) : rows,
+    rows: await withHotMarked(reader, rows),
     compacted: Math.max(compacted ?? 0, old.compacted),
   };
 }
@@ -75,7 +83,7 @@ async function commitOnce(reader: Reader, sealing: Sealing, stage: Stage): Promi
     stage.isUsed ? stage.token : "",
     ...pages,
   ];
-  outcomeOf(await thread.send("seal", args, { moreKeys: [thread.keys.stage] }));
+  outcomeOf(await thread.send("seal", args, { moreKeys: [thread.keys.stage, thread.keys.nothing] }));
   // A read may have brought this directory already, or a later one.
   if (view.sealed !== expected) return;
   const blocks = view.blocksOf(directory.rows);
