@@ -1,5 +1,6 @@
 import { RedisDeltaError } from "../errors.js";
 import type { LogEvent } from "../format/event.js";
+import type { RecordSet } from "../format/record-set.js";
 import type { StoredRecord, WritesRecord } from "../format/records.js";
 import { isSameEdition, type Version, wordingOf } from "../format/version.js";
 import type { Guard } from "../log/append.js";
@@ -35,10 +36,19 @@ export interface Start {
   readonly head: string | undefined;
   /** Whether the caller named the checkpoint, and so means to fork. */
   readonly isNamed: boolean;
+  /** What `exchangesIn` gave for the checkpoint that it read. */
+  readonly exchanges?: number | undefined;
   /** The owner that it named. A subgraph's own context may lack that. */
   readonly owner?: string | undefined;
   /** For a run on a thread that had no owner yet, its owner's erasure token at that time. */
   readonly erasureToken?: string | undefined;
+}
+
+/** How many interrupts, answers and errors a checkpoint has had. A turn may write nothing else, and a prune keeps them all. */
+export function exchangesIn(recordSet: RecordSet | undefined): number {
+  const isExchange = (record: StoredRecord): boolean =>
+    record.kind === "writes" && !record.aborted && record.cells.some(({ index }) => index < 0);
+  return recordSet?.records.filter(isExchange).length ?? 0;
 }
 
 const taskOf = ({ id, taskId }: WritesRecord | WritesChange): string => `${id} ${taskId}`;
@@ -105,8 +115,10 @@ export class Turn implements Guard {
   /** A turn outlives a prune, and a rewrite that has left the text as it was and that its serde can read. */
   private async checkEdition(reader: Reader, changes: readonly Change[]): Promise<void> {
     if (wordingOf(reader.version) !== wordingOf(this.known!)) throw textRewritten();
-    const head = (await recordSetAt(reader, ""))?.checkpoint;
-    if (head) await metadataOf(reader, head);
+    const head = await recordSetAt(reader, "");
+    if (head?.checkpoint) await metadataOf(reader, head.checkpoint);
+    const isAtStart = this.known === this.start.version && !this.start.isNamed && reader.head === this.start.head;
+    if (isAtStart && exchangesIn(head) > (this.start.exchanges ?? 0)) throw threadConflict();
     if (!this.start.isNamed || this.hasWritten) await this.checkOthers(reader, changes);
   }
 
@@ -148,7 +160,7 @@ export class Turn implements Guard {
     );
   }
 
-  /** What others have appended since `known`. A prune numbers the events anew, and then only checkpoints can tell. */
+  /** What others have appended since `known`. A prune numbers the events anew, and then only checkpoints and `exchangesIn` can tell. */
   private async othersRecords(reader: Reader): Promise<StoredRecord[]> {
     if (this.known && !isSameEdition(this.known, reader.version)) return [];
     const own = new Set(this.earlier.map(taskOf));

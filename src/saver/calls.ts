@@ -14,6 +14,7 @@ import { listTuples } from "../checkpoint/list-tuples.js";
 import { MissedCheckpoints } from "../checkpoint/missed-checkpoints.js";
 import { SubgraphFailures } from "../checkpoint/subgraph-failures.js";
 import { toTuple } from "../checkpoint/tuples.js";
+import { exchangesIn } from "../checkpoint/turn.js";
 import { isInRun, Turns } from "../checkpoint/turns.js";
 import { survivable } from "../checkpoint/unawaited-writes.js";
 import { locate, RedisDeltaError } from "../errors.js";
@@ -79,7 +80,8 @@ export class Calls {
           if (!tuple && id !== undefined) this.missed.note(thread, { namespace, id });
           if (namespace !== "") return tuple;
           const version = reader.view.exists ? reader.version : undefined;
-          const start = { version, head: reader.head, isNamed: !isHead, owner, erasureToken };
+          const exchanges = exchangesIn(recordSet);
+          const start = { version, head: reader.head, isNamed: !isHead, exchanges, owner, erasureToken };
           this.turns.noteRead(config, thread, start, tuple);
           return tuple;
         };

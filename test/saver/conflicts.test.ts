@@ -1,7 +1,7 @@
 // An acknowledged turn is in the thread's head. The write that would leave one out is refused.
 import { once } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
-import { Annotation, Command, entrypoint, getPreviousState, START, StateGraph } from "@langchain/langgraph";
+import { Annotation, Command, entrypoint, getPreviousState, interrupt, START, StateGraph } from "@langchain/langgraph";
 import { describe, expect, it } from "vitest";
 import { collect } from "../support/collect.js";
 import { approvalsGraph, LISTS, plainList } from "../support/graphs.js";
@@ -102,6 +102,24 @@ describe.each(DURABILITIES)("under durability %s", (durability) => {
     await answer(keyspace.saver(), "2");
     const { done } = await answer(keyspace.saver(), "3");
     expect(done.filter((item) => item.includes(":"))).toEqual([`first: ${label}`, "second: 2", "third: 3"]);
+  });
+
+  it("refuses an answer that another has overtaken, although a prune came between", async () => {
+    const ask = () => ({ notes: [interrupt("first?"), interrupt("second?")] });
+    const questions = new StateGraph(Annotation.Root({ notes: plainList() })).addNode("ask", ask).addEdge(START, "ask");
+    const run = (checkpointer, input) =>
+      questions.compile({ checkpointer }).invoke(input, { ...threadConfig(), durability });
+    await say(keyspace.saver(), "old");
+    await run(keyspace.saver(), { notes: [] });
+    const late = keyspace.saver();
+    afterNextRead(late, async () => {
+      await run(keyspace.saver(), new Command({ resume: "yes" }));
+      expect((await keyspace.saver().prune("t", { keepLast: 1 })).removed).toBeGreaterThan(0);
+    });
+    await expect(run(late, new Command({ resume: "no" }))).rejects.toMatchObject(CONFLICT);
+    const next = keyspace.saver();
+    afterNextRead(next, () => keyspace.saver().rewrite("t"));
+    expect((await run(next, new Command({ resume: "2" }))).notes).toEqual([...turn("old"), "yes", "2"]);
   });
 
   it("refuses one of two calls of an entrypoint", async () => {
