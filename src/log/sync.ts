@@ -16,6 +16,9 @@ type Update = [status: Buffer, meta: Buffer[], directory: Buffer, events: Buffer
 /** What Redis holds does not go on from what the process knows, as after a failover. */
 class Diverged extends Error {}
 
+/** The last event that the process knows is in a block that the reply had no room for. That is no sign of damage. */
+class Unconfirmed extends Diverged {}
+
 function attachPages(blocks: readonly Block[], pairs: readonly Buffer[]): void {
   if (pairs.length === 0) return;
   const pages = new Map<string, Buffer>();
@@ -44,6 +47,7 @@ function takeDirectory(view: View, sealed: string, bytes: Buffer, pages: readonl
     shared === view.version.events ? view.version.digest : view.digestAt(shared),
     view.digestAt(shared, blocks),
   ];
+  if (theirs === undefined) throw new Unconfirmed();
   if (events < view.directory.version.events || ours !== theirs) throw new Diverged();
   view.adopt(directory, sealed, blocks);
 }
@@ -151,6 +155,7 @@ async function catchUp(thread: Thread, wantsHead: boolean): Promise<View> {
     } catch (error) {
       if (error instanceof ThreadChanged || (error instanceof Diverged && isOvertaken)) continue;
       cache.forget();
+      if (error instanceof Unconfirmed) continue;
       if (!(error instanceof Diverged)) throw error;
       if (!view?.exists || hasStartedOver) throw damaged("the log fails its checksum");
       hasStartedOver = true;

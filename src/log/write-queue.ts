@@ -6,6 +6,7 @@ import type { Guard } from "./append.js";
 import type { Change } from "./change.js";
 import type { Keyspace } from "./keyspace.js";
 import { Thread, type ThreadCache } from "./thread.js";
+import { INLINE_BYTES } from "./wide.js";
 
 export interface Write {
   readonly change: Change;
@@ -33,6 +34,17 @@ interface Waiting extends Write {
 
 const MAX_BATCH_CHANGES = 256;
 const MAX_BATCH_BYTES = 4 * 1024 * 1024;
+/** A batch's records are one event, which must fit in a request beside some content. */
+const MAX_RECORD_BYTES = 384 * 1024;
+/** Room for a record's ids, and for a cell's versions and what a serde adds. */
+const [ID_BYTES, CELL_BYTES] = [256, 64];
+
+function recordBytesOf(change: Change): number {
+  const own = change.kind === "writes" ? change.taskPath.length : sizeOf(change.metadata);
+  let bytes = ID_BYTES + change.namespace.length + own;
+  for (const { channel } of change.values) bytes += CELL_BYTES + channel.length + INLINE_BYTES;
+  return bytes;
+}
 
 /** Resolves once everything that LangGraph does without waiting for I/O is done. */
 const nextTick = (): Promise<void> => new Promise((resolve) => process.nextTick(resolve));
@@ -60,10 +72,12 @@ class Lane {
   takeBatch(): Waiting[] {
     const [first] = this.waiting;
     let count = 0;
-    let bytes = 0;
+    let [bytes, recordBytes] = [0, 0];
     for (const next of this.waiting) {
       if (count > 0 && (first.alone || next.alone || next.lockToken !== first.lockToken || next.captured)) break;
       if (next.owner !== first.owner || next.guard !== first.guard) break;
+      recordBytes += recordBytesOf(next.change);
+      if (count > 0 && recordBytes > MAX_RECORD_BYTES) break;
       for (const { node } of next.change.values) bytes += sizeOf(node);
       if (++count === MAX_BATCH_CHANGES || bytes >= MAX_BATCH_BYTES) break;
     }

@@ -55,7 +55,7 @@ function groupsToPack({ blocks, tail }: Reader): Part[][] {
   return [...groupsOf(parts.slice(first, last), COMPACTED_BYTES), parts.slice(last)];
 }
 
-/** One block for the parts, if that is smaller than they are. */
+/** One block for the parts, if that is smaller than they are. Events that others follow are sealed in any case. */
 async function packed(start: Reader, parts: readonly Part[], isWhole: boolean): Promise<Packed | undefined> {
   const [rawBytes, bytes] = [sum(parts, rawBytesOf), sum(parts, storedBytesOf)];
   if (rawBytes > MAX_BYTES && parts.every((part) => part instanceof Block)) return undefined;
@@ -66,7 +66,8 @@ async function packed(start: Reader, parts: readonly Part[], isWhole: boolean): 
   const standIns = isWhole || rawBytes < BLOCK_BYTES ? [] : await snapshotOf(reader, parts, rawBytes);
   let block = await packParts(parts, standIns, effort);
   if (block.bytes.length >= bytes && standIns.length > 0) block = await packParts(parts, [], effort);
-  return block.bytes.length < bytes ? { ...block, row: { ...block.row, compacted: true } } : undefined;
+  const isInTheWay = !(parts.at(-1) instanceof Block) && parts.at(-1) !== start.tail.at(-1);
+  return block.bytes.length < bytes || isInTheWay ? { ...block, row: { ...block.row, compacted: true } } : undefined;
 }
 
 async function compactOnce(thread: Thread, result: CompactResult, signal: AbortSignal | undefined): Promise<void> {
