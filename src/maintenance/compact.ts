@@ -47,11 +47,16 @@ function groupsToPack({ blocks, tail }: Reader): Part[][] {
   let first = parts.findIndex((part) => !isCompacted(part));
   if (first < 0) return [];
   if (sum(parts, rawBytesOf) <= COMPACTED_BYTES) return [parts];
-  for (let bytes = 0; first > 0 && (bytes += rawBytesOf(parts[first - 1])) < COMPACTED_BYTES;) first--;
+  for (let bytes = 0; first > 0; first--) {
+    bytes += rawBytesOf(parts[first - 1]);
+    if (bytes >= COMPACTED_BYTES) break;
+  }
   // Every cold read opens the records of the last block, so that one stays small.
   let last = parts.length - 1;
-  for (let bytes = rawBytesOf(parts[last]); last > first && (bytes += rawBytesOf(parts[last - 1])) <= BLOCK_BYTES;)
-    last--;
+  for (let bytes = rawBytesOf(parts[last]); last > first; last--) {
+    bytes += rawBytesOf(parts[last - 1]);
+    if (bytes > BLOCK_BYTES) break;
+  }
   return [...groupsOf(parts.slice(first, last), COMPACTED_BYTES), parts.slice(last)];
 }
 
