@@ -8,7 +8,7 @@ import type { Block } from "./block.js";
 import { factsOf, LEGACY_STREAMS, metaOf, numberIn } from "./describe.js";
 import { type Reply, statusOf, ThreadChanged, threadOffloaded } from "./refusals.js";
 import { unshelve } from "./replace.js";
-import type { Thread, ThreadCache } from "./thread.js";
+import { Thread, type ThreadCache } from "./thread.js";
 import { View } from "./view.js";
 
 type Update = [status: Buffer, meta: Buffer[], directory: Buffer, events: Buffer[], pages: Buffer[]];
@@ -105,7 +105,9 @@ async function tryUnshelving(thread: Thread): Promise<void> {
   const { cache, keyspace } = thread;
   const renews = thread.renews && (cache.state!.ttl ?? keyspace.settings.ttlMs) > 0;
   if (!(cache.shelved!.isOffloaded ? thread.bringsBack : renews)) return;
-  await unshelve(thread, renews).catch((error: unknown) => {
+  const inPassing = new Thread(keyspace, thread.id, thread.operation, cache);
+  inPassing.isOptional = true;
+  await unshelve(inPassing, renews).catch((error: unknown) => {
     if (isError(error, "THREAD_ERASED")) throw new ThreadChanged();
     if (!isError(error)) throw error;
   });

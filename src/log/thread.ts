@@ -139,6 +139,8 @@ export class Thread {
   opensShelved = true;
   /** Spares the next read its call, because Redis has only just confirmed the cache. */
   isConfirmed = false;
+  /** Whether its writes are only in passing, and not worth a wait. */
+  isOptional = false;
 
   constructor(
     readonly keyspace: Shared,
@@ -157,6 +159,7 @@ export class Thread {
     { moreKeys, replicate }: { moreKeys?: readonly string[] | undefined; replicate?: boolean } = {},
   ): Promise<Answer> {
     const keys = moreKeys ? [...this.keys.all, ...moreKeys] : this.keys.all;
-    return this.keyspace.connection.run(this.operation, { script, keys, args, replicate }) as Promise<Answer>;
+    const call = { script, keys, args, replicate, isOptional: this.isOptional };
+    return this.keyspace.connection.run(this.operation, call) as Promise<Answer>;
   }
 }

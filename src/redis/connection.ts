@@ -16,6 +16,7 @@ import {
   isFromReplica,
   isReply,
   isSignedOut,
+  lacksReplicas,
   lastingError,
   saverClosed,
   timedOut,
@@ -214,6 +215,9 @@ export class Connection {
     }
     wait.lastError = error;
     if (isFromReplica(error) && !this.closed) this.#driver.leaveReplica?.();
+    if ((wait.input as ScriptCall | undefined)?.isOptional && lacksReplicas(error)) {
+      return new RedisDeltaError("REDIS_ERROR", "Redis takes no writes while it lacks replicas.");
+    }
     return lastingError(error, this.isCluster);
   }
 

@@ -75,6 +75,10 @@ export function isSignedOut(error: unknown): boolean {
   return isReply(error) && SIGNED_OUT.test(messageOf(error));
 }
 
+export function lacksReplicas(error: unknown): boolean {
+  return isReply(error) && /\bNOREPLICAS\b/.test(messageOf(error));
+}
+
 export function isFromReplica(error: unknown): boolean {
   return /\bREADONLY\b|WAIT cannot be used with replica/.test(messageOf(error));
 }

@@ -9,6 +9,8 @@ export interface ScriptCall extends ScriptInput {
   readonly script: ScriptName;
   /** Whether the call counts as done only once `minReplicas` hold it. */
   readonly replicate?: boolean | undefined;
+  /** Whether the caller can do without the write, and so does not wait for a primary to have enough replicas again. */
+  readonly isOptional?: boolean | undefined;
 }
 
 const START_OVER = /^NOSCRIPT|not allowed from read-only scripts/;
