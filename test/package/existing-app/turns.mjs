@@ -73,7 +73,11 @@ const scenarios = {
   },
   async abort(thread) {
     const stop = new AbortController();
-    const hold = ({ signal }) => Promise.all([once(signal, "abort"), stop.abort()]).then(() => signal.throwIfAborted());
+    const hold = async ({ signal }) => {
+      queueMicrotask(() => stop.abort());
+      await once(signal, "abort");
+      throw signal.reason;
+    };
     const aborted = await thread.say("x", { hold, config: { signal: stop.signal } }).catch(({ message }) => message);
     const outcome = await outcomeOf(thread.say("y"));
     // Whether the aborted input was stored in time is left open.
