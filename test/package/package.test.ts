@@ -28,7 +28,7 @@ const EXPORTS = {
     ThreadPage ThreadStats ThreadSummary VerifyResult checkChannels flattenDiffChannels migrate
     stampMessageIds withDiffChains`,
   "store/index.d.ts": `CopyFromOptions CopyFromResult RedisStore RedisStoreOptions StoreEmbeddings StoreGetOptions
-    StoreItem StorePutOptions StoreSearchItem StoreSearchOptions StoreSource`,
+    StoreItem StoreOrder StorePutOptions StoreSearchItem StoreSearchOptions StoreSource`,
   "runs/index.d.ts": `CancelOptions FindOptions GetOptions JoinOptions Run RunEvent RunFailure RunPage RunStatus RunWorker
     RunWorkerOptions RunnableGraph Runs RunsOptions StartOptions WaitOptions createRunWorker createRuns`,
   "opentelemetry/index.d.ts": "OpenTelemetryOptions enableOpenTelemetry",
@@ -71,7 +71,7 @@ describe("the tarball", () => {
   it("holds the build, the licence and nothing of the workshop", () => {
     const files = readdirSync(join(app, "node_modules/langgraph-redis-delta"));
     const shipped = files.filter((name) => name !== "node_modules" && name !== "README.md");
-    expect(shipped.toSorted()).toEqual(["LICENSE", "dist", "docs", "package.json"]);
+    expect(shipped.toSorted()).toEqual(["CHANGELOG.md", "LICENSE", "dist", "docs", "package.json"]);
   });
 
   it("holds every file that its README and docs link to", () => {
