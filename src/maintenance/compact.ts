@@ -68,7 +68,7 @@ async function packed(start: Reader, parts: readonly Part[], isWhole: boolean): 
   // A snapshot goes on from those of the blocks that have just been packed.
   const reader = new Reader(start.thread, start.view);
   const effort: Effort = rawBytes > MAX_BYTES ? "quick" : isWhole ? "best" : "usual";
-  const standIns = isWhole || rawBytes < BLOCK_BYTES ? [] : await snapshotOf(reader, parts, rawBytes);
+  const standIns = isWhole ? [] : await snapshotOf(reader, parts, rawBytes);
   let block = await packParts(parts, standIns, effort);
   if (block.bytes.length >= bytes && standIns.length > 0) block = await packParts(parts, [], effort);
   const isInTheWay = !(parts.at(-1) instanceof Block) && parts.at(-1) !== start.tail.at(-1);
