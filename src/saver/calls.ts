@@ -5,15 +5,17 @@ import type {
   CheckpointListOptions,
   CheckpointMetadata,
   CheckpointTuple,
+  DeltaChannelHistory,
   PendingWrite,
 } from "@langchain/langgraph-checkpoint";
 import { ChangeCapture } from "../checkpoint/changes.js";
 import { assertAfterParent, clockPassing } from "../checkpoint/clock.js";
 import { configOf, type Ids, mappedId, threadOf } from "../checkpoint/ids.js";
 import { listTuples } from "../checkpoint/list-tuples.js";
+import { listings } from "../checkpoint/listed-ancestry.js";
 import { MissedCheckpoints } from "../checkpoint/missed-checkpoints.js";
 import { SubgraphFailures } from "../checkpoint/subgraph-failures.js";
-import { toTuple } from "../checkpoint/tuples.js";
+import { deltaHistories, toTuple } from "../checkpoint/tuples.js";
 import { exchangesIn } from "../checkpoint/turn.js";
 import { isInRun, Turns } from "../checkpoint/turns.js";
 import { survivable } from "../checkpoint/unawaited-writes.js";
@@ -25,7 +27,7 @@ import { recordSetAt } from "../log/history.js";
 import type { Keyspace } from "../log/keyspace.js";
 import { threadIds } from "../log/lifecycle.js";
 import { read, type Reader } from "../log/reader.js";
-import { wrongOwner } from "../log/refusals.js";
+import { threadNotFound, wrongOwner } from "../log/refusals.js";
 import { Thread } from "../log/thread.js";
 import type { WriteQueue } from "../log/write-queue.js";
 import type { Migrator } from "../migrate/in/migrator.js";
@@ -48,6 +50,8 @@ export class Calls {
   private readonly missed = new MissedCheckpoints();
   private readonly subgraphs = new SubgraphFailures();
   private readonly turns = new Turns();
+  /** The `config` of each tuple that `getTuple` has given out. */
+  private readonly given = new WeakSet<object>();
 
   constructor(
     private readonly keyspace: Keyspace,
@@ -77,7 +81,8 @@ export class Calls {
           const passing = recordSet?.checkpoint && clockPassing(namespace === "" ? reader.head! : recordSet.id);
           if (passing) await passing;
           const tuple = await toTuple(reader, threadId, recordSet, { headStart });
-          if (!tuple && id !== undefined) this.missed.note(thread, { namespace, id });
+          if (tuple) this.given.add(tuple.config);
+          else if (id !== undefined) this.missed.note(thread, { namespace, id });
           if (namespace !== "") return tuple;
           const version = reader.view.exists ? reader.version : undefined;
           const exchanges = exchangesIn(recordSet);
@@ -90,6 +95,18 @@ export class Calls {
         const headStart = isHead ? this.keyspace.codec.startOn(thread.cache.view?.values.head ?? []) : undefined;
         return reading;
       });
+    });
+  }
+
+  deltaHistories(config: RunnableConfig, channels: string[]): Promise<Record<string, DeltaChannelHistory>> {
+    const request = { namespace: this.ids.namespace(config), id: this.ids.checkpoint(config), channels };
+    if (threadOf(config) === undefined) return deltaHistories(undefined, request);
+    return this.read("getDeltaChannelHistory", config, (thread) => {
+      // LangGraph reads a state in two calls. After a deletion between them, an empty history would pass for the true one.
+      const hasExisted = this.given.has(config) || this.turns.of(config, thread.id)?.start.version !== undefined;
+      const load = (reader: Reader): ReturnType<typeof deltaHistories> =>
+        hasExisted && !reader.view.exists ? Promise.reject(threadNotFound()) : deltaHistories(reader, request);
+      return listings.get(config)?.histories(request) ?? read(thread, load);
     });
   }
 

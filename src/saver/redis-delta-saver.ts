@@ -9,9 +9,7 @@ import {
   type PendingWrite,
 } from "@langchain/langgraph-checkpoint";
 import type { CheckpointChanges } from "../checkpoint/feed/feed.js";
-import { Ids, threadOf } from "../checkpoint/ids.js";
-import { listings } from "../checkpoint/listed-ancestry.js";
-import { deltaHistories } from "../checkpoint/tuples.js";
+import { Ids } from "../checkpoint/ids.js";
 import { nextVersion } from "../checkpoint/versions.js";
 import { isError } from "../errors.js";
 import type { DeltaChannelHistory } from "../langgraph.js";
@@ -29,7 +27,6 @@ import type { Keyspace } from "../log/keyspace.js";
 import { deleteThread } from "../log/lifecycle.js";
 import { lockTokenOf, released } from "../lock/lock.js";
 import { closeMigration } from "../log/migration-status.js";
-import { read } from "../log/reader.js";
 import { Sealer } from "../log/sealer.js";
 import { Claims } from "../owners/claims.js";
 import { dropEntry } from "../owners/confirm.js";
@@ -167,13 +164,7 @@ export class RedisDeltaSaver extends BaseCheckpointSaver {
     config: RunnableConfig;
     channels: string[];
   }): Promise<Record<string, DeltaChannelHistory>> {
-    const request = { namespace: this.ids.namespace(config), id: this.ids.checkpoint(config), channels };
-    if (threadOf(config) === undefined) return deltaHistories(undefined, request);
-    return this.calls.read(
-      "getDeltaChannelHistory",
-      config,
-      (thread) => listings.get(config)?.histories(request) ?? read(thread, (reader) => deltaHistories(reader, request)),
-    );
+    return this.calls.deltaHistories(config, channels);
   }
 
   /** The next integer plus a random fraction, so that two branches of a thread do not give one version to two values. */

@@ -88,3 +88,19 @@ describe("getStateHistory on a DeltaChannel", () => {
     expect(await saver.getDeltaChannelHistory(request)).toEqual(nothing);
   });
 });
+
+it.each(["getState", "invoke"])("%s takes no DeltaChannel for empty when its thread is deleted", async (call) => {
+  const saver = keyspace.saver();
+  await graphOn(saver).invoke({ often: [1], seldom: [1] }, config);
+  const getTuple = saver.getTuple.bind(saver);
+  saver.getTuple = (given) => getTuple(given).finally(() => keyspace.saver().deleteThread("t"));
+  const graph = graphOn(saver);
+  const seen = [];
+  const streamed = async () => {
+    for await (const state of await graph.stream({ often: [2] }, { ...config, streamMode: "values" })) seen.push(state);
+  };
+  await expect(call === "invoke" ? streamed() : graph.getState(config)).rejects.toMatchObject({
+    code: "THREAD_NOT_FOUND",
+  });
+  expect(seen).toEqual([]);
+});
