@@ -66,10 +66,10 @@ export class Sealer {
     this.timer = undefined;
   }
 
-  private start(id: string, cache: ThreadCache | undefined, next?: () => void): void {
+  private start(id: string, cache: ThreadCache | undefined, onEnd?: () => void): void {
     const sealing: Promise<void> = this.seal(id, cache).then(() => {
       this.running.delete(sealing);
-      next?.();
+      onEnd?.();
     });
     this.running.add(sealing);
   }

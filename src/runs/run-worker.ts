@@ -22,8 +22,8 @@ export interface RunWorker {
   close(): Promise<void>;
 }
 
-/** During a deploy only some workers have a new graph. A run is offered this often, over about a lease, before it fails. */
-const OFFERS = 30;
+/** During a deploy only some workers have a new graph. A run is offered to them for so long before it fails. */
+const [OFFERS, OFFER_PAUSE_MS] = [30, 1000];
 const LONGEST_SWEEP_PAUSE_MS = 1000;
 
 const fieldsOf = (error: unknown): object => ({
@@ -104,7 +104,7 @@ class Runner {
       this.log.warn({ threadId, ...fieldsOf(error) }, "run left for another attempt"),
     );
     if (attempted !== "unknown graph") return;
-    await job.moveToDelayed(Date.now() + this.settings.leaseMs / OFFERS, token);
+    await job.moveToDelayed(Date.now() + OFFER_PAUSE_MS, token);
     throw new DelayedError();
   }
 
