@@ -4,9 +4,10 @@ import { defineConfig } from "vitest/config";
 // say so by its name.
 const SLOW = [
   "test/{faults,package,cli,migrate,redis}/**/*.test.ts",
-  "test/worker/{processes,topologies,outages,command,queue}.test.ts",
-  "test/log/{growth,lost-keys,long-chains}.test.ts",
-  "test/channels/{postgres,types}.test.ts",
+  "test/worker/{processes,topologies,outages,command,queue,jobs,schedule}.test.ts",
+  "test/log/{growth,lost-keys,long-chains,traffic}.test.ts",
+  "test/channels/{postgres,types,redis}.test.ts",
+  "test/{history/follow,legacy/converting,owners/erasure,maintenance/prune}.test.ts",
   "test/transfer/exact-copies.test.ts",
   "test/support/servers/redis-server.test.ts",
   "test/**/*.slow.test.ts",

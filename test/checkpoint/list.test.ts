@@ -10,7 +10,8 @@ const keyspace = useKeyspace();
 const idsOf = (configs) => configs.map(({ configurable }) => configurable.checkpoint_id);
 const listed = async (config, options?) =>
   idsOf((await collect(keyspace.saver().list(config, options))).map((tuple) => tuple.config));
-const longLine = () => putLine(keyspace.saver(), threadConfig(), 350, (step) => ({ note: textOf(step, 1000) }));
+const longLine = (saver = keyspace.saver()) =>
+  putLine(saver, threadConfig(), 350, (step) => ({ note: textOf(step, 1000) })).finally(() => saver.end());
 
 describe.each([
   ["as written", async () => {}],

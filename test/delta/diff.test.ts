@@ -9,7 +9,7 @@ import { diff } from "../../src/delta/diff.js";
 import { sizeOf } from "../../src/delta/node.js";
 import { applyPatch, Op } from "../../src/delta/patch.js";
 import { placeOf } from "../../src/delta/place.js";
-import { evaluate } from "../../src/threads/evaluate.js";
+import { evaluate } from "../../src/log/evaluate.js";
 import { textOf } from "../support/seeded-random.js";
 import { edited, leaf, SEEDED, shape, value } from "./arbitraries.js";
 
@@ -32,7 +32,7 @@ function storeAll(versions) {
     const node = capture(item, catalog.latestOf("", channel)?.value);
     const delta = nextDelta(node, catalog, { namespace: "", channel, sealed: false });
     const patch = throughBytes(delta.patch);
-    const { stored } = evaluate({ stream: 0, seq: i + 1, digest: i + 1, size: delta.size }, patch, delta.sources);
+    const { stored } = evaluate({ number: i + 1, sealed: false }, patch, delta.sources);
     catalog.add(stored, patch);
     catalog.touch(stored);
     catalog.setLatest("", channel, stored);

@@ -5,7 +5,7 @@ import { pack, unpack } from "../../src/codec/wire.js";
 import { Catalog } from "../../src/delta/catalog.js";
 import { nextDelta } from "../../src/delta/chain.js";
 import { findCopies } from "../../src/delta/copies.js";
-import { evaluate } from "../../src/threads/evaluate.js";
+import { evaluate } from "../../src/log/evaluate.js";
 import { type Random, seededRandom, textOf } from "../support/seeded-random.js";
 import { SEEDED, shape } from "./arbitraries.js";
 
@@ -21,8 +21,7 @@ async function store(a, b) {
     const delta = nextDelta(node, catalog, where);
     const packed = Buffer.from(pack(plainPiece(delta.patch)));
     const patch = openPiece(unpack(packed) as any);
-    const traits = { stream: 0, seq: i + 1, digest: i + 1, size: packed.length, sealed: false, rolledUp: false };
-    const { stored } = evaluate(traits, patch, delta.sources);
+    const { stored } = evaluate({ number: i + 1, sealed: false }, patch, delta.sources);
     catalog.add(stored, patch);
     catalog.touch(stored);
     catalog.setLatest("", "x", stored);

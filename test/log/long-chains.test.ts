@@ -61,7 +61,8 @@ describe("a chain that spans many blocks", () => {
       const configs = await putLine(writer, config, 250, growing(long));
       isReached = false;
       const { client } = await intercept(keyspace.redis.server, ({ index }) => {
-        if (index === step) return (isReached = true) && meanwhile(writer, configs.at(-1));
+        isReached ||= index === step;
+        return index === step && meanwhile(writer, configs.at(-1));
       });
       await new RedisDeltaSaver(client, { prefix: keyspace.prefix }).compact("t");
       await writer.end();

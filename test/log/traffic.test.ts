@@ -35,9 +35,10 @@ describe("in steady state", () => {
     await chat(saver, 35, 130);
     const late = await measure(() => chat(saver, 130, 160));
     expect(early.sent).toBeGreaterThan(10 * 800);
-    for (const bytes of [(m) => m.sent, (m) => m.received, (m) => m.server.input, (m) => m.server.output]) {
-      expect(bytes(late)).toBeLessThan(bytes(early) * 1.25);
-    }
+    expect(late.sent).toBeLessThan(early.sent * 1.25);
+    expect(late.server.input).toBeLessThan(early.server.input * 1.25);
+    // A read that overtakes the reply to a seal gets the directory, so this varies. It is less than the turns' own text.
+    expect(Math.max(late.received, late.server.output)).toBeLessThan(30 * 800);
   });
 
   it("a process that missed one turn fetches that turn, where a cold one fetches them all", async () => {

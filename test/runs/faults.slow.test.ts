@@ -218,3 +218,12 @@ it("works on a client with a keyPrefix, as a user who has only that prefix", asy
   await Promise.all([once(listener, "message"), runs.cancel("t", runId)]);
   expect((await runs.wait("t", runId)).status).toBe("cancelled");
 });
+
+it("a run waits for a worker that has its graph, and fails if none has", async () => {
+  const { runs, finish, worker } = deployment(redis);
+  await worker((saver) => ({ old: steps(saver) }));
+  expect((await finish("t", go())).error.message).toContain('graph named "steps"');
+  await worker((saver) => ({ steps: steps(saver) }));
+  const started = await Promise.all(["u", "v"].map((id) => runs.start(id, go())));
+  for (const { threadId, runId } of started) expect((await runs.wait(threadId, runId)).status).toBe("done");
+});

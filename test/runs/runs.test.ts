@@ -92,15 +92,6 @@ describe("a run", () => {
     expect((await finish("t", { graph: "steps" })).status).toBe("done");
   });
 
-  it("waits for a worker that has its graph, and fails if none has", async () => {
-    const { runs, finish, worker } = deployment(redis);
-    await worker((saver) => ({ old: steps(saver) }), { leaseMs: 600 });
-    expect((await finish("t", go())).error.message).toContain('graph named "steps"');
-    await worker((saver) => ({ steps: steps(saver) }));
-    const started = await Promise.all(["u", "v"].map((id) => runs.start(id, go())));
-    for (const { threadId, runId } of started) expect((await runs.wait(threadId, runId)).status).toBe("done");
-  });
-
   it("is the same run when its id is repeated, before and after its end", async () => {
     const { runs, open, reached, done } = await gated(redis);
     const start = (mark) => runs.start("t", go(mark, { runId: "r {1}\ud800", ifBusy: "rollback" }));

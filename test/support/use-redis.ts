@@ -1,6 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { Redis } from "ioredis";
-import { afterAll, beforeAll } from "vitest";
+import { afterAll, afterEach, beforeAll, beforeEach } from "vitest";
 import { RedisDeltaSaver } from "../../src/index.js";
 import { type RedisOptions, type RedisServer, startRedis } from "./servers/redis-server.js";
 
@@ -23,6 +23,11 @@ export function useRedis(options?: RedisOptions) {
     await server?.stop();
   });
 
+  // A seal that one test leaves waiting would otherwise count among the next one's requests.
+  let savers: RedisDeltaSaver[] = [];
+  beforeEach(() => void (savers = []));
+  afterEach(() => Promise.all(savers.map((saver) => saver.end())));
+
   const prefix = () => `test-${randomUUID().slice(0, 8)}`;
   return {
     get server() {
@@ -36,7 +41,10 @@ export function useRedis(options?: RedisOptions) {
     },
     /** A prefix that nothing has used. */
     prefix,
-    /** A saver on the shared client, with a fresh prefix unless one is given. */
-    saver: (saverOptions?: SaverOptions) => new RedisDeltaSaver(client, { prefix: prefix(), ...saverOptions }),
+    /** A saver on the shared client, with a fresh prefix unless one is given. One made in a test ends with it. */
+    saver(saverOptions?: SaverOptions) {
+      savers.push(new RedisDeltaSaver(client, { prefix: prefix(), ...saverOptions }));
+      return savers.at(-1)!;
+    },
   };
 }
