@@ -10,6 +10,7 @@ import { ratio, type Section, table } from "../section.js";
 
 /** The saver's calls for one step of `Send`s, without LangGraph, whose own time for so many would fill the run. */
 async function runStep(backend: Backend, tasks: number): Promise<number> {
+  await backend.drain();
   const { saver } = backend;
   const thread = { configurable: { thread_id: uuid6(0) } };
   const put = (parent: object, step: number, channel: string, value: unknown) => {
@@ -18,7 +19,6 @@ async function runStep(backend: Backend, tasks: number): Promise<number> {
     return saver.put(parent, checkpoint, { source: "loop", step, parents: {} }, versions);
   };
   const items = Array.from({ length: tasks }, (_, item) => item);
-  await backend.drain();
   const before = await backend.cpuMs!();
   const sends = items.map((item) => new Send("work", { item }));
   const step = await put(thread, 0, TASKS, sends);
