@@ -3,7 +3,7 @@ import { build } from "esbuild";
 import type { Flavor } from "../test/support/servers/redis-server.js";
 import { JobProcess } from "./measure/job-process.js";
 import { Turnstile } from "./measure/turnstile.js";
-import { CONTENDERS, type SaverName } from "./savers/contenders.js";
+import { CONTENDERS, isPeer, type SaverName } from "./savers/contenders.js";
 import type { Bench, Given, Job } from "./section.js";
 import { type Server, startServer, WHY_MISSING } from "./servers.js";
 
@@ -101,7 +101,7 @@ export class Runner implements Bench {
     }
   }
 
-  /** PostgreSQL goes on working when it is not asked to, so it comes after the others. */
+  /** PostgreSQL and a peer's garbage collector go on working when they are not asked to, so peers come after the others. */
   async inTurns<Input, Output>(
     job: Job<Input, Output>,
     savers: SaverName[],
@@ -110,7 +110,7 @@ export class Runner implements Bench {
     const turnstile = new Turnstile();
     const results = new Map<SaverName, Output | undefined>();
     const run = async (saver: SaverName) => results.set(saver, await this.run(job, saver, inputFor(saver), turnstile));
-    await Promise.all(savers.filter((saver) => CONTENDERS[saver].backend !== "postgres").map(run));
+    await Promise.all(savers.filter((saver) => !isPeer(saver)).map(run));
     for (const saver of savers) if (!results.has(saver)) await run(saver);
     return savers.flatMap((saver) => {
       const result = results.get(saver);
