@@ -64,13 +64,14 @@ const section: Section<{ rows: Row[]; serdeTurns: number; slowReadMs: number | u
     const rows = (await bench.run(measureHistory, "ours", { lengths })) ?? [];
     return { rows, serdeTurns, slowReadMs: await bench.run(measureSlowSerde, "ours", { turns: serdeTurns }) };
   },
-  tables: ({ rows }) => [
+  tables: ({ rows, serdeTurns, slowReadMs }) => [
     table("", rows, {
       Turns: (row) => count(row.turns),
       "`changes`": (row) => ms(row.followMs),
       "With `values: false`": (row) => ms(row.treeMs),
       "`rewrite`": (row) => ms(row.rewriteMs),
     }),
+    table("Behind a slow serde", [slowReadMs], { Turns: () => count(serdeTurns), "Cold read": (time) => ms(time) }),
   ],
 };
 export default section;
