@@ -8,6 +8,7 @@ const SLOW = [
   "test/log/{growth,lost-keys,long-chains,traffic}.test.ts",
   "test/channels/{postgres,types,redis}.test.ts",
   "test/{history/follow,legacy/converting,owners/erasure,maintenance/prune}.test.ts",
+  "test/{lock/lock,maintenance/compaction,history/rewrite-keys}.test.ts",
   "test/transfer/exact-copies.test.ts",
   "test/support/servers/redis-server.test.ts",
   "test/**/*.slow.test.ts",
