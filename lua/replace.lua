@@ -7,9 +7,9 @@
 
 -- @include lib/objects
 -- @include lib/rehearse
+-- @include lib/stage
 
-local STAGE, MOVED, NOTHING, FIRST_OLD_KEY = KEYS[6], KEYS[7], KEYS[8], 9
-local STAGE_MS = 60000 -- As in stage.lua.
+local MOVED, NOTHING, FIRST_OLD_KEY = KEYS[7], KEYS[8], 9
 local terms = cjson.decode(ARGV[1]) -- See `Replacing` in src/log/replace.ts.
 local next_version, next_sealed, directory, FIRST_PAGE = ARGV[2], ARGV[3], ARGV[4], 5
 
@@ -57,10 +57,10 @@ rehearse(NOTHING)
 -- The new blocks are put together on the stage, so that whatever refuses a write does so before the thread changes.
 redis.call("HSET", STAGE, "directory", directory)
 redis.call("PEXPIRE", STAGE, STAGE_MS)
-for _, name in ipairs(terms.isStaged and { "token" } or redis.call("HKEYS", STAGE)) do
-  if name ~= "directory" then
-    redis.call("HDEL", STAGE, name)
-  end
+if terms.isStaged then
+  redis.call("HDEL", STAGE, "token")
+else
+  clear_stage("directory")
 end
 set_pages(STAGE, FIRST_PAGE)
 redis.call("RENAME", STAGE, BLOCKS)

@@ -5,18 +5,18 @@
 -- Reply: {"ok"}; {"held"} while another caller is filling it; {"stale"} if this caller's pages are gone; {"erased"}
 
 -- @include lib/thread
+-- @include lib/stage
 
-local STAGE = KEYS[6]
 local token, is_first, frees_memory, FIRST_PAGE = ARGV[1], ARGV[2] == "1", ARGV[3] == "1", 4
 -- A caller that has been silent for this long has probably crashed. If not, it starts again.
-local TTL_MS, PATIENCE_MS = 60000, 3000
+local PATIENCE_MS = 3000
 
 local holder = redis.call("HGET", STAGE, "token")
 if redis.call("HGET", META, "erased") then
   return { "erased" }
 elseif holder ~= token and not is_first then
   return { "stale" }
-elseif holder and holder ~= token and redis.call("PTTL", STAGE) > TTL_MS - PATIENCE_MS then
+elseif holder and holder ~= token and redis.call("PTTL", STAGE) > STAGE_MS - PATIENCE_MS then
   return { "held" }
 end
 
@@ -24,11 +24,9 @@ if frees_memory then
   ignore_maxmemory()
 end
 redis.call("HSET", STAGE, "token", token)
-for _, name in ipairs(holder ~= token and redis.call("HKEYS", STAGE) or {}) do
-  if name ~= "token" then
-    redis.call("HDEL", STAGE, name)
-  end
+if holder ~= token then
+  clear_stage("token")
 end
 set_pages(STAGE, FIRST_PAGE)
-redis.call("PEXPIRE", STAGE, TTL_MS)
+redis.call("PEXPIRE", STAGE, STAGE_MS)
 return { "ok" }

@@ -1,5 +1,6 @@
 // Numbers are big-endian, a varint is unsigned LEB128, and the sizes in brackets are in bytes.
 import { damaged } from "../errors.js";
+import { uuidOf } from "../format/keys.js";
 
 /** Reads fields off stored bytes. Running past the end is damage. */
 export class Cursor {
@@ -40,10 +41,6 @@ export class Cursor {
     if (!(length >= 0 && this.at + length <= this.bytes.length)) throw damaged("stored bytes are cut short");
     return (this.at += length) - length;
   }
-}
-
-export function uuidOf(bytes: Buffer): string {
-  return bytes.toString("hex").replace(/^(.{8})(.{4})(.{4})(.{4})/, "$1-$2-$3-$4-");
 }
 
 /** A checkpoint's id: a UUID (16) and a 1. Any other id has another byte there, then a 1 before each UTF-16 unit, then a 0. */

@@ -12,7 +12,8 @@ import {
   WHOLE_LINK,
   type WritesRecord,
 } from "../format/records.js";
-import { Cursor, readId, uuidOf } from "./bytes.js";
+import { uuidOf } from "../format/keys.js";
+import { Cursor, readId } from "./bytes.js";
 import { type Link, readLink } from "./entry.js";
 import type { RawRecord } from "./member.js";
 

@@ -1,6 +1,7 @@
-import { z } from "zod";
-import { isError, RedisDeltaError } from "../errors.js";
+import type { z } from "zod";
+import { isError } from "../errors.js";
 import type { Keyspace } from "../log/keyspace.js";
+import { cursorOf, parseCursor } from "../page-cursor.js";
 import type { Operation } from "../redis/operation.js";
 import type { findOptions } from "./options.js";
 import { readRun, runOf } from "./report.js";
@@ -14,20 +15,9 @@ export interface RunPage {
   cursor?: string;
 }
 
-const cursorShape = z.tuple([z.number(), z.string()]);
-
-function cursorOf({ changed, threadId }: Entry): string {
-  return Buffer.from(JSON.stringify([changed, threadId])).toString("base64url");
-}
-
 function entryOf(cursor: string): Entry {
-  try {
-    const [changed, threadId] = cursorShape.parse(JSON.parse(Buffer.from(cursor, "base64url").toString()));
-    return { changed, threadId };
-  } catch (cause) {
-    const problem = "The cursor is not one that find returned. Leave it out for the first page.";
-    throw new RedisDeltaError("INVALID_ARGUMENT", problem, { cause });
-  }
+  const [changed, threadId] = parseCursor(cursor, "find");
+  return { changed, threadId };
 }
 
 /** Each entry of the index is confirmed against its thread, and put right if it is wrong. */
@@ -57,5 +47,7 @@ export async function findRuns(
     after = entries.at(-1);
   }
   const runs = found.slice(0, limit).map(({ run }) => run);
-  return found.length > limit ? { runs, cursor: cursorOf(found[limit - 1].entry) } : { runs };
+  if (found.length <= limit) return { runs };
+  const { changed, threadId } = found[limit - 1].entry;
+  return { runs, cursor: cursorOf(changed, threadId) };
 }

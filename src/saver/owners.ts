@@ -5,6 +5,7 @@ import { SERDE_CALLS } from "../codec/codec.js";
 import { isError, locate, RedisDeltaError } from "../errors.js";
 import type { Migrator } from "../migrate/in/migrator.js";
 import { optionsObject, parseOptions, toMs } from "../options.js";
+import { cursorOf, parseCursor } from "../page-cursor.js";
 import type { Keyspace } from "../log/keyspace.js";
 import type { Claims } from "../owners/claims.js";
 import { deleteThread } from "../log/lifecycle.js";
@@ -66,20 +67,9 @@ export interface ThreadPage {
   cursor?: string;
 }
 
-const cursorShape = z.tuple([z.number(), z.string()]);
-
-function cursorOf({ score, threadId }: IndexEntry): string {
-  return Buffer.from(JSON.stringify([score, threadId])).toString("base64url");
-}
-
 function placeOf(cursor: string): IndexEntry {
-  try {
-    const [score, threadId] = cursorShape.parse(JSON.parse(Buffer.from(cursor, "base64url").toString()));
-    return { score, threadId };
-  } catch (cause) {
-    const problem = "The cursor is not one that findThreads returned. Leave it out for the first page.";
-    throw new RedisDeltaError("INVALID_ARGUMENT", problem, { cause });
-  }
+  const [score, threadId] = parseCursor(cursor, "findThreads");
+  return { score, threadId };
 }
 
 /** The saver's methods about owners, info and erasure. */
@@ -157,7 +147,9 @@ export class Owners {
         const some = found.slice(first, first + SERDE_CALLS);
         threads.push(...(await Promise.all(some.map(({ place, thread }) => this.found(place.threadId, thread)))));
       }
-      return hasMore ? { threads, cursor: cursorOf(found.at(-1)!.place) } : { threads };
+      if (!hasMore) return { threads };
+      const { score, threadId } = found.at(-1)!.place;
+      return { threads, cursor: cursorOf(score, threadId) };
     });
   }
 
