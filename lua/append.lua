@@ -1,23 +1,23 @@
 -- Adds one event, if the thread is at the version that the caller expects.
 --
--- KEYS: see lib/thread
--- Reply: the time; or {"stale"}, {"unlocked"}, or {"held"} while a replace is catching up
+-- KEYS: see lib/thread. A caller that knows of no owner, TTL or lock leaves out the last two keys and four arguments.
+-- Reply: the time; or {"stale"}, {"unlocked"}, {"held"} while a replace is catching up, or {"expiring"} when the thread
+--   has a TTL after all
 
 -- @include lib/thread
 
-local expected_version, expected_owner = ARGV[1], ARGV[2] -- "" for a new thread, and for one that is nobody's
-local next_version, next_owner, number, event = ARGV[3], ARGV[4], ARGV[5], ARGV[6]
-local default_ttl, lock_token = ARGV[7], ARGV[8]
+local expected_version, next_version, number, event = ARGV[1], ARGV[2], ARGV[3], ARGV[4] -- "" for a new thread
+local expected_owner, next_owner, default_ttl, lock_token = ARGV[5] or "", ARGV[6] or "", ARGV[7], ARGV[8]
 
-local format, version, sealed, owner, ttl, expires, hold, runs, followed = unpack(
-  redis.call("HMGET", META, "format", "version", "sealed", "owner", "ttl", "expires", "hold", "runs", "followed")
+local format, version, sealed, owner, expires, hold, followed = unpack(
+  redis.call("HMGET", META, "format", "version", "sealed", "owner", "expires", "hold", "followed")
 )
 
 local is_expected
 if expected_version == "" then
   is_expected = redis.call("EXISTS", META, LOG, BLOCKS) == 0
-else
-  is_expected = format == FORMAT and version == expected_version and has_keys(number - 1, sealed)
+elseif format == FORMAT and version == expected_version then
+  is_expected = has_keys(version, sealed)
 end
 if not is_expected or (owner or "") ~= expected_owner then
   if version then
@@ -26,8 +26,12 @@ if not is_expected or (owner or "") ~= expected_owner then
     redis.call("HSET", META, "version", version)
   end
   return { "stale" }
-elseif not passes_lock(lock_token) then
-  return { "unlocked" }
+elseif lock_token then
+  if not passes_lock(lock_token) then
+    return { "unlocked" }
+  end
+elseif expires then
+  return { "expiring" }
 end
 
 local time = now()
@@ -35,19 +39,31 @@ if hold and time < (tonumber(hold) or 0) then
   return { "held" }
 end
 
-redis.call("XADD", LOG, number, "e", event)
+-- Redis undoes nothing when an ACL refuses a command midway. A field can be put back, and a stream's last id cannot.
 redis.call("HSET", META, "version", next_version, "updated", time)
+local added = redis.pcall("XADD", LOG, number, "e", event)
+if type(added) == "table" then
+  if version then
+    redis.call("HSET", META, "version", version)
+  else
+    redis.call("HDEL", META, "version", "updated")
+  end
+  return added
+end
 if not format then
   redis.call("HSET", META, "format", FORMAT)
 end
 if next_owner ~= expected_owner then
   redis.call("HSET", META, "owner", next_owner)
 end
--- See runs/begin-run.lua.
-if runs and lock_token ~= "" and redis.call("HGET", META, "unwritten") == lock_token then
-  redis.call("HDEL", META, "unwritten")
+if default_ttl then
+  local ttl, runs, unwritten = unpack(redis.call("HMGET", META, "ttl", "runs", "unwritten"))
+  -- See runs/begin-run.lua.
+  if unwritten == lock_token then
+    redis.call("HDEL", META, "unwritten")
+  end
+  renew(redis.call, tonumber(ttl) or tonumber(default_ttl), expires, time, not runs)
 end
-renew(redis.call, tonumber(ttl) or tonumber(default_ttl), expires, time, not runs)
 -- See follow.lua.
 if followed and time < (tonumber(followed) or 0) then
   redis.pcall("PUBLISH", META, "")

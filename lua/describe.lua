@@ -12,8 +12,7 @@ if #fields == 0 then
   return { redis.call("EXISTS", LOG, BLOCKS, unpack(KEYS, 6)) > 0 and "torn" or "absent" }
 end
 local version, sealed = unpack(redis.call("HMGET", META, "version", "sealed"))
-local _, events = parse_version(version or "")
-local is_whole = not version or has_keys(events, sealed)
+local is_whole = not version or has_keys(version, sealed)
 -- Another program may have overwritten a key.
 local is_own = type(redis.pcall("XLEN", LOG)) == "number" and type(redis.pcall("HLEN", BLOCKS)) == "number"
 return { "ok", fields, stamp_of(version), redis.call("PTTL", META), is_whole and 1 or 0, is_own and 1 or 0 }

@@ -8,13 +8,13 @@
 
 -- @include lib/thread
 
-local known_stamp, known_sealed, known_label = ARGV[1], ARGV[2], ARGV[3]
-local wants_head = ARGV[4] == "1"
-local default_ttl = tonumber(ARGV[5]) -- Nothing, unless the read starts the TTL anew.
+local known_stamp, known_sealed, wants_head = ARGV[1], ARGV[2], ARGV[3] == "1"
+local known_owner, known_ttl = ARGV[4] or "", ARGV[5] or ""
+local default_ttl = ARGV[6] -- Nothing, unless the read starts the TTL anew. Only then does it need the fifth key.
 
 refuse_replica()
-local meta = redis.call("HMGET", META, "format", "version", "sealed", "owner", "ttl", "expires", "runs")
-local format, version, sealed, owner, ttl, expires, runs = unpack(meta)
+local meta = redis.call("HMGET", META, "format", "version", "sealed", "owner", "ttl")
+local format, version, sealed, owner, ttl = unpack(meta)
 
 if format ~= FORMAT or not version then
   local stamp = stamp_of()
@@ -26,17 +26,22 @@ if format ~= FORMAT or not version then
   return stamp == known_stamp and 0 or { "shelved", stamp, redis.call("HGETALL", META) }
 end
 
+local is_whole = has_keys(version, sealed)
+if default_ttl and is_whole then
+  local expires, runs = unpack(redis.call("HMGET", META, "expires", "runs"))
+  renew(redis.pcall, tonumber(ttl) or tonumber(default_ttl), expires, nil, not runs)
+end
+local knows_directory = (sealed or "") == known_sealed
+local knows_label = (owner or "") == known_owner and (ttl or "") == known_ttl
+if is_whole and version == known_stamp and knows_directory and knows_label then
+  return 0
+end
+
 local edition, events, _, bytes = parse_version(version)
 if not edition then
   return { "damaged", "the thread's version cannot be read" }
-elseif not has_keys(events, sealed) then
+elseif not is_whole then
   return { "torn" }
-elseif default_ttl then
-  renew(redis.pcall, tonumber(ttl) or default_ttl, expires, nil, not runs)
-end
-local knows_directory = (sealed or "") == known_sealed
-if version == known_stamp and knows_directory and (ttl or "") .. " " .. (owner or "") == known_label then
-  return 0
 end
 
 local BUDGET, PAGE_BYTES, ROW_BYTES = 448 * 1024, 256 * 1024, 13

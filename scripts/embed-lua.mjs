@@ -16,19 +16,35 @@ function assemble(file, included = new Set()) {
   return source.replace(/^ *-- @include (\S+)$/gm, (_, name) => assemble(`${name}.lua`, included));
 }
 
-function without(source, nodes) {
-  return nodes.reduceRight((text, { range: [start, end] }) => text.slice(0, start) + text.slice(end), source);
+function withoutComments(source) {
+  const { comments } = luaparse.parse(source, { ranges: true });
+  return comments.reduceRight((text, { range: [start, end] }) => text.slice(0, start) + text.slice(end), source);
 }
 
-// Redis makes each of a script's functions anew at every call, which is a good part of what a short script costs.
-function withoutCommentsOrUnused(source) {
-  const uses = new Map();
-  const onCreateNode = ({ type, name }) => type === "Identifier" && uses.set(name, (uses.get(name) ?? 0) + 1);
-  const { body, comments } = luaparse.parse(source, { ranges: true, onCreateNode });
-  const isUnused = (node) =>
-    node.type === "FunctionDeclaration" && node.isLocal && uses.get(node.identifier.name) === 1;
-  const spare = comments.length > 0 ? comments : body.filter(isUnused);
-  return spare.length > 0 ? withoutCommentsOrUnused(without(source, spare)) : source;
+/** The start of the first statement with one of the positions, in the innermost branch that has them all. */
+function placeFor(block, positions) {
+  const within = (start, end) => positions.filter((position) => position >= start && position < end);
+  const statement = block.find(({ range }) => within(...range).length > 0);
+  const holdsAll = ({ body }) => within(body[0]?.range[0], body.at(-1)?.range[1]).length === positions.length;
+  const clause = statement.clauses?.find(holdsAll);
+  return clause ? placeFor(clause.body, positions) : statement.range[0];
+}
+
+// Redis makes each of a script's functions anew at every call, which is a good part of what a short script costs. So each
+// moves to where it is first needed, or goes. The last moves first, since it may use the others. luacheck allows no
+// shadowing, so its names mean the same there.
+function withFunctionsSunk(source, index = Infinity) {
+  const names = [];
+  const onCreateNode = (node) => node.type === "Identifier" && names.push(node);
+  const { body } = luaparse.parse(source, { ranges: true, onCreateNode });
+  const found = body.findLastIndex(({ type, isLocal }, i) => i < index && type === "FunctionDeclaration" && isLocal);
+  if (found < 0) return source;
+  const [start, end] = body[found].range;
+  const uses = names.filter(({ name, range }) => name === body[found].identifier.name && range[0] >= end);
+  const positions = uses.map(({ range }) => range[0]);
+  const at = uses.length > 0 ? placeFor(body, positions) : end;
+  const moved = uses.length > 0 ? `${source.slice(start, end)}\n` : "";
+  return withFunctionsSunk(source.slice(0, start) + source.slice(end, at) + moved + source.slice(at), found);
 }
 
 // A script goes by its file's name, whichever folder it is in.
@@ -39,7 +55,7 @@ const scripts = {};
 for (const file of files) {
   const name = basename(file, ".lua");
   if (name in scripts) throw new Error(`Two scripts are called ${name}.`);
-  scripts[name] = withoutCommentsOrUnused(assemble(file));
+  scripts[name] = withFunctionsSunk(withoutComments(assemble(file))).replace(/\n\s*\n/g, "\n");
 }
 
 writeFileSync(

@@ -49,9 +49,14 @@ local function parse_sealed(sealed)
   return tonumber(events) or 0, tonumber(bytes) or 0
 end
 
--- The log exists while it has events, and the blocks once there is a directory.
-local function has_keys(events, sealed)
-  return redis.call("EXISTS", LOG, BLOCKS) == (events > parse_sealed(sealed) and 1 or 0) + (sealed and 1 or 0)
+-- The blocks exist once there is a directory, and the log while it has events that they lack.
+local function has_keys(version, sealed)
+  local lacking = (sealed and 2 or 1) - redis.call("EXISTS", LOG, BLOCKS)
+  if lacking ~= 1 then
+    return lacking == 0
+  end
+  local _, events = parse_version(version)
+  return events == parse_sealed(sealed) and redis.call("EXISTS", LOG) == 0
 end
 
 -- What a replace expects: the version, or a hash of a meta that has none, or "" when there is no meta.

@@ -38,13 +38,16 @@ function compressor(effort: Effort, size: number): zlib.DeflateRaw | zlib.Brotli
   return zlib.createBrotliCompress({ chunkSize, flush: constants.BROTLI_OPERATION_FLUSH, params });
 }
 
-/** The work is done on the thread pool. */
+/** The work is done on the thread pool, unless handing it over would cost more. */
 export async function encodeBlock({ snapshot, content, history }: Sections, effort: Effort): Promise<Buffer> {
   const sections = [snapshot, content, history];
   const size = byteCount(sections);
   const head = Buffer.alloc(HEAD_BYTES);
   head[0] = effort === "quick" ? DEFLATE : BROTLI;
   sections.forEach((section, i) => head.writeUInt32BE(section.length, 1 + 4 * i));
+  if (effort === "quick" && size <= SMALL_BYTES && snapshot.length === 0) {
+    return Buffer.concat([head, zlib.deflateRawSync(Buffer.concat(sections), { chunkSize: 1024 + size })]);
+  }
   const chunks: Buffer[] = [];
   const stream = compressor(effort, size).on("data", (chunk: Buffer) => chunks.push(chunk));
   const front = snapshot.length > 0 ? 1 : size > SMALL_BYTES && effort !== "best" && content.length > 0 ? 2 : 0;

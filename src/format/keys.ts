@@ -20,13 +20,16 @@ export class ThreadKeys {
   readonly runs: string;
   /** The `KEYS` that lua/lib/thread.lua names. */
   readonly all: readonly string[];
+  /** The first three of them, which hold the log. Each key that a script declares costs Redis some time. */
+  readonly own: readonly string[];
 
   constructor(prefix: string, threadId: string) {
     this.stem = `${prefix}:{${escape(threadId)}}:`;
     this.meta = `${this.stem}meta`;
     this.lock = `${this.stem}lock`;
     this.runs = `${this.stem}runs`;
-    this.all = [this.meta, `${this.stem}log`, `${this.stem}blocks`, this.lock, this.runs];
+    this.own = [this.meta, `${this.stem}log`, `${this.stem}blocks`];
+    this.all = [...this.own, this.lock, this.runs];
   }
 
   /** What the thread's recent runs have streamed. */

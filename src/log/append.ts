@@ -76,23 +76,21 @@ async function send(
   const { version } = event;
   const stamp = versionText(version);
   const owner = terms.claim?.owner ?? expected.owner;
-  const args = [
-    expected.stamp,
-    expected.owner,
-    stamp,
-    owner,
-    version.events,
-    event.bytes,
-    keyspace.settings.ttlMs,
-    terms.lockToken,
-  ];
+  const { ttlMs } = keyspace.settings;
+  const args = [expected.stamp, stamp, version.events, event.bytes];
+  let isBare = !owner && !terms.lockToken && !ttlMs && !cache.state?.ttl;
   let reply: Reply | number;
   for (;;) {
-    const sent = thread.send<Reply | number>("append", args, { replicate: true });
+    const sent = isBare
+      ? thread.send<Reply | number>("append", args, { keys: thread.keys.own, replicate: true })
+      : thread.send<Reply | number>("append", [...args, expected.owner, owner, ttlMs, terms.lockToken], {
+          replicate: true,
+        });
     view.values.catalog.catchUp(); // The next write needs it, and now there is time.
     reply = await sent;
-    if (typeof reply === "number" || statusOf(reply) !== "held") break;
-    await sleep(HELD_PAUSE_MS);
+    if (typeof reply === "number" || statusOf(reply) === "stale") break;
+    if (statusOf(reply) === "held") await sleep(HELD_PAUSE_MS);
+    else isBare = false;
   }
   if (typeof reply === "number") {
     // A read may have brought the event already.

@@ -26,6 +26,8 @@ export interface Sealing {
   readonly blocks: readonly (Pick<Packed, "row"> & Partial<Packed>)[];
   /** For a compaction, how many of the log's checkpoints it has dealt with. */
   readonly compacted?: number | undefined;
+  /** It is left undone if the log has more events than this by then. */
+  readonly mostEvents?: number | undefined;
 }
 
 /** The marks are only a hint, and stay as they are where the process cannot readily tell. */
@@ -79,11 +81,14 @@ async function commitOnce(reader: Reader, sealing: Sealing, stage: Stage): Promi
     sealed,
     bytes,
     versionText(directory.version),
+    sealing.mostEvents ?? "",
     names,
     stage.isUsed ? stage.token : "",
     ...pages,
   ];
-  outcomeOf(await thread.send("seal", args, { moreKeys: [thread.keys.stage, thread.keys.nothing] }));
+  if (outcomeOf(await thread.send("seal", args, { moreKeys: [thread.keys.stage] })) === "behind") {
+    return stage.isUsed ? stage.release() : undefined;
+  }
   // A read may have brought this directory already, or a later one.
   if (view.sealed !== expected) return;
   const blocks = view.blocksOf(directory.rows);
@@ -124,9 +129,9 @@ async function packTail(reader: Reader): Promise<{ firstEvent: number; blocks: P
   return { firstEvent: isOpen ? last.firstEvent : reader.tail[0].version.events, blocks };
 }
 
-/** Packs the tail into blocks. */
-export async function seal(reader: Reader): Promise<void> {
-  if (reader.tail.length > 0) await commitSeal(reader, await packTail(reader));
+/** Packs the tail into blocks, unless the log has more than `mostEvents` by then. */
+export async function seal(reader: Reader, mostEvents?: number): Promise<void> {
+  if (reader.tail.length > 0) await commitSeal(reader, { ...(await packTail(reader)), mostEvents });
 }
 
 /** The whole log as the reader has it, sealed in memory. */

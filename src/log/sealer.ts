@@ -1,14 +1,13 @@
 import { isError } from "../errors.js";
 import type { Keyspace } from "./keyspace.js";
+import { BLOCK_BYTES } from "./pack.js";
 import { Reader } from "./reader.js";
 import { ThreadChanged } from "./refusals.js";
 import { seal } from "./seal.js";
 import { sync } from "./sync.js";
 import type { Thread, ThreadCache } from "./thread.js";
 
-/** A tail of this size is sealed at once. */
-const TAIL_BYTES = 16 * 1024;
-/** A smaller one is sealed once its thread has been quiet for so long: after a turn, or in the middle of one. */
+/** A tail that does not fill a block is sealed once its thread has been quiet for so long: after a turn, or in one. */
 const [AFTER_TURN_MS, MID_TURN_MS] = [1000, 30_000];
 const CHECK_MS = 250;
 /** A stream reserves this much, however little it holds. */
@@ -25,6 +24,7 @@ export class Sealer {
   private readonly waiting = new Map<string, number>();
   private readonly running = new Set<Promise<void>>();
   private timer: NodeJS.Timeout | undefined;
+  private pause: Promise<unknown> | undefined;
 
   constructor(private readonly keyspace: Keyspace) {}
 
@@ -32,8 +32,8 @@ export class Sealer {
   note({ id, cache }: Thread, isMidTurn: boolean): void {
     const { view } = cache;
     if (!view) return;
-    if (!view.isSealing && view.tailBytes >= view.sealAfter + TAIL_BYTES) this.start(id, cache);
-    if (STREAM_BYTES + view.tailBytes / 2 < WORTH_FREEING * view.storedBytes && view.tailBytes < TAIL_BYTES) {
+    if (!view.isSealing && view.tailBytes >= view.sealAfter + BLOCK_BYTES) this.start(id, cache, false);
+    if (STREAM_BYTES + view.tailBytes / 2 < WORTH_FREEING * view.storedBytes && view.tailBytes < BLOCK_BYTES) {
       return void this.waiting.delete(id);
     }
     this.waiting.set(id, performance.now() + (isMidTurn ? MID_TURN_MS : AFTER_TURN_MS));
@@ -59,33 +59,36 @@ export class Sealer {
       const cache = due <= now ? this.keyspace.peek(id) : undefined;
       if (due > now || cache?.view?.isSealing) continue;
       this.waiting.delete(id);
-      if (cache?.view?.tail.length !== 0) this.start(id, cache, () => this.startDue(Math.max(now, performance.now())));
+      if (cache?.view?.tail.length === 0) continue;
+      this.start(id, cache, true, () => this.startDue(Math.max(now, performance.now())));
     }
     if (this.waiting.size > 0) return;
     clearInterval(this.timer);
     this.timer = undefined;
   }
 
-  private start(id: string, cache: ThreadCache | undefined, onEnd?: () => void): void {
-    const sealing: Promise<void> = this.seal(id, cache).then(() => {
+  private start(id: string, cache: ThreadCache | undefined, isQuiet: boolean, onEnd?: () => void): void {
+    const sealing: Promise<void> = this.seal(id, cache, isQuiet).then(() => {
       this.running.delete(sealing);
       onEnd?.();
     });
     this.running.add(sealing);
   }
 
-  private async seal(id: string, cache: ThreadCache | undefined): Promise<void> {
+  /** A thread that only seemed quiet is left to the process that has written since. */
+  private async seal(id: string, cache: ThreadCache | undefined, isQuiet: boolean): Promise<void> {
     const operation = this.keyspace.operation("seal", id, { paged: true });
     const thread = this.keyspace.coldThread(id, operation, cache);
     const known = thread.cache.view;
     if (known) known.isSealing = true;
-    // The run's next write leaves first.
-    await new Promise(setImmediate);
+    // The run's next write leaves first, and the seals that start together share a packet.
+    await (this.pause ??= new Promise(setImmediate).then(() => (this.pause = undefined)));
     const work = async (): Promise<void> => {
       for (let attempt = 1; attempt <= MAX_ATTEMPTS; attempt++) {
         const view = known && attempt === 1 ? known : await sync(thread);
+        const mostEvents = isQuiet ? view.version.events : undefined;
         try {
-          return thread.cache.shelved ? undefined : await seal(new Reader(thread, view));
+          return thread.cache.shelved ? undefined : await seal(new Reader(thread, view), mostEvents);
         } catch (error) {
           // Another seal has come first, and may have left some of the tail.
           if (!(error instanceof ThreadChanged)) throw error;

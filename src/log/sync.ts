@@ -4,6 +4,7 @@ import { damaged, isError } from "../errors.js";
 import { pageNames, parseDirectory, parseSealed, sealedText } from "../format/directory.js";
 import { parseEvent } from "../format/event.js";
 import { isSameEdition, parseVersion } from "../format/version.js";
+import type { Argument } from "../redis/driver.js";
 import type { Block } from "./block.js";
 import { factsOf, LEGACY_STREAMS, metaOf, numberIn } from "./describe.js";
 import { type Reply, statusOf, ThreadChanged, threadOffloaded } from "./refusals.js";
@@ -119,10 +120,11 @@ function unlessChanged(error: unknown): void {
 
 function ask(thread: Thread, wantsHead: boolean): Promise<Reply | 0> {
   const { view, shelved, state } = thread.cache;
-  const label = `${state?.ttl ?? ""} ${state?.owner ?? ""}`;
-  const ttl = thread.renews ? thread.keyspace.settings.ttlMs : "";
-  const args = [shelved?.stamp ?? view?.stamp ?? "", view?.sealed ?? "", label, wantsHead ? "1" : "", ttl];
-  return thread.send("read", args, { moreKeys: view?.exists ? undefined : thread.keys.legacy(LEGACY_STREAMS) });
+  const args: Argument[] = [shelved?.stamp ?? view?.stamp ?? "", view?.sealed ?? "", wantsHead ? "1" : ""];
+  if (thread.renews || state?.owner || state?.ttl !== undefined) args.push(state?.owner ?? "", state?.ttl ?? "");
+  if (thread.renews) args.push(thread.keyspace.settings.ttlMs);
+  if (!view?.exists) return thread.send("read", args, { moreKeys: thread.keys.legacy(LEGACY_STREAMS) });
+  return thread.send("read", args, { keys: thread.renews ? thread.keys.all : thread.keys.own });
 }
 
 async function catchUp(thread: Thread, wantsHead: boolean): Promise<View> {

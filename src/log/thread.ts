@@ -128,6 +128,13 @@ export class ThreadCache {
   }
 }
 
+interface Sending {
+  /** In place of the thread's usual keys, and after them. */
+  readonly keys?: readonly string[] | undefined;
+  readonly moreKeys?: readonly string[] | undefined;
+  readonly replicate?: boolean;
+}
+
 /** One operation's handle on one thread. */
 export class Thread {
   readonly keys: ThreadKeys;
@@ -153,13 +160,10 @@ export class Thread {
   }
 
   /** Runs a script that follows lua/lib/thread.lua. */
-  send<Answer = Reply>(
-    script: ScriptName,
-    args: readonly Argument[],
-    { moreKeys, replicate }: { moreKeys?: readonly string[] | undefined; replicate?: boolean } = {},
-  ): Promise<Answer> {
-    const keys = moreKeys ? [...this.keys.all, ...moreKeys] : this.keys.all;
-    const call = { script, keys, args, replicate, isOptional: this.isOptional };
+  send<Answer = Reply>(script: ScriptName, args: readonly Argument[], options?: Sending): Promise<Answer> {
+    const usual = options?.keys ?? this.keys.all;
+    const keys = options?.moreKeys ? [...usual, ...options.moreKeys] : usual;
+    const call = { script, keys, args, replicate: options?.replicate, isOptional: this.isOptional };
     return this.keyspace.connection.run(this.operation, call) as Promise<Answer>;
   }
 }
