@@ -63,6 +63,8 @@ const taskOf = ({ id, taskId }: WritesRecord | WritesChange): string => `${id} $
 export class Turn implements Guard {
   /** Lets the turn's calls share what they know, even where the cache is off or has no room for it. */
   cache: ThreadCache | undefined;
+  /** Set once a write of the root graph has failed. LangGraph rejects the run then, but may first go on to its end. */
+  hasFailed = false;
   private life: string | undefined;
   /** The version as of its read or its last write. While the thread is there, nobody else has written. */
   private known: Version | undefined;
@@ -93,6 +95,10 @@ export class Turn implements Guard {
     if (!reader.view.exists || (this.start.isNamed && !this.hasWritten)) return undefined;
     if (reader.version === this.known && !this.takenNamespaces && !this.takenInputs) return undefined;
     return this.checkOthers(reader, changes);
+  }
+
+  get isRefused(): boolean {
+    return this.refusal !== undefined;
   }
 
   /** Once one write is refused, so are all that follow. */

@@ -25,6 +25,8 @@ export interface Claim {
 
 /** A caller's condition on its writes. It is checked against the very version that they are appended at. */
 export interface Guard {
+  /** Whether the caller is sure to be told that its work failed. Its records are then marked as an aborted run's. */
+  readonly hasFailed?: boolean;
   /** Throws or rejects to refuse the changes. */
   check(reader: Reader, changes: readonly Change[]): Promise<void> | undefined;
   /** Told that Redis has confirmed a refusal. */
@@ -131,7 +133,7 @@ async function attempt(
   let isStored = false;
   try {
     for (const change of changes) {
-      const sealing = plan.add(change, change.signal?.aborted);
+      const sealing = plan.add(change, change.signal?.aborted || terms.guard?.hasFailed);
       if (sealing) await sealing;
     }
     const events = draft.events(checkpoints);

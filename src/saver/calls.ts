@@ -16,10 +16,10 @@ import { listings } from "../checkpoint/listed-ancestry.js";
 import { MissedCheckpoints } from "../checkpoint/missed-checkpoints.js";
 import { SubgraphFailures } from "../checkpoint/subgraph-failures.js";
 import { deltaHistories, toTuple } from "../checkpoint/tuples.js";
-import { exchangesIn } from "../checkpoint/turn.js";
+import { exchangesIn, type Turn } from "../checkpoint/turn.js";
 import { isInRun, Turns } from "../checkpoint/turns.js";
 import { survivable } from "../checkpoint/unawaited-writes.js";
-import { locate, RedisDeltaError } from "../errors.js";
+import { isError, locate, RedisDeltaError } from "../errors.js";
 import { lockTokenOf, readAheadOf, withLock } from "../lock/lock.js";
 import { ReadAhead } from "../lock/read-ahead.js";
 import type { Change } from "../log/change.js";
@@ -237,8 +237,8 @@ export class Calls {
       const pendingMigration = this.migrator.pendingMigration(threadOf(config));
       const thread = this.thread(name, threadOf(config), { paged: pendingMigration !== undefined }, config);
       const { operation } = thread;
-      const written = operation.run(() => {
-        const run = this.turns.of(config, thread.id);
+      const run = this.turns.of(config, thread.id);
+      let written = operation.run(() => {
         const owner = this.owners.of(config) ?? run?.start.owner;
         const capture = new ChangeCapture(this.keyspace.codec, thread.cache.view?.values.catalog, this.ids, config);
         const { change, checked, result } = describe(thread, capture);
@@ -264,7 +264,17 @@ export class Calls {
           result,
         );
       });
+      if (run && !config.configurable?.checkpoint_ns) written = written.catch((error) => this.fail(run, thread, error));
       return this.subgraphs.watch(config, isInRun(config) ? survivable(written) : written);
     });
+  }
+
+  /** LangGraph rejects a run at its first failed write. The others must not land after its caller has spoken again. */
+  private async fail(run: Turn, thread: Thread, error: unknown): Promise<never> {
+    run.hasFailed = true;
+    if (!run.isRefused && !isError(error, "TIMEOUT", "NOT_REPLICATED")) {
+      await this.writes.woundDown(thread.id, lockTokenOf(thread), this.keyspace.settings.timeoutMs);
+    }
+    throw error;
   }
 }
