@@ -1,13 +1,13 @@
 import { RedisDeltaError } from "../errors.js";
 import type { LogEvent } from "../format/event.js";
-import type { RecordSet } from "../format/record-set.js";
-import type { StoredRecord, WritesRecord } from "../format/records.js";
+import type { CheckpointRecord, StoredRecord, WritesRecord } from "../format/records.js";
 import { isSameEdition, type Version, wordingOf } from "../format/version.js";
 import type { Guard } from "../log/append.js";
 import type { Change, WritesChange } from "../log/change.js";
 import { recordSetAt, recordSets } from "../log/history.js";
 import type { Reader } from "../log/reader.js";
 import type { ThreadCache } from "../log/thread.js";
+import { Seen, type Sight } from "./seen.js";
 import { metadataOf } from "./tuples.js";
 
 function threadConflict(): RedisDeltaError {
@@ -36,26 +36,18 @@ export interface Start {
   readonly head: string | undefined;
   /** Whether the caller named the checkpoint, and so means to fork. */
   readonly isNamed: boolean;
-  /** What `exchangesIn` gave for the checkpoint that it read. */
-  readonly exchanges?: number | undefined;
+  readonly sight: Sight;
   /** The owner that it named. A subgraph's own context may lack that. */
   readonly owner?: string | undefined;
   /** For a run on a thread that had no owner yet, its owner's erasure token at that time. */
   readonly erasureToken?: string | undefined;
 }
 
-/** How many interrupts, answers and errors a checkpoint has had. A turn may write nothing else, and a prune keeps them all. */
-export function exchangesIn(recordSet: RecordSet | undefined): number {
-  const isExchange = (record: StoredRecord): boolean =>
-    record.kind === "writes" && !record.aborted && record.cells.some(({ index }) => index < 0);
-  return recordSet?.records.filter(isExchange).length ?? 0;
-}
-
 const taskOf = ({ id, taskId }: WritesRecord | WritesChange): string => `${id} ${taskId}`;
 
 /**
- * The writes of one run of the root graph, its subgraphs included, or of one `updateState`. They are refused if they
- * would leave another's acknowledged turn out of the head, or bring a deleted thread back.
+ * The writes of one run of the root graph, its subgraphs included, or of one `updateState` of any graph. They are
+ * refused if they would leave another's acknowledged turn out of the head, or bring a deleted thread back.
  *
  * Of two turns that go on from one checkpoint, the first to write anything there wins. Pending writes count, because a
  * `DeltaChannel` replays all of an ancestor's, and because an answer that leads to another question writes nothing else.
@@ -70,6 +62,7 @@ export class Turn implements Guard {
   private known: Version | undefined;
   /** The newest root checkpoint that it has read or written. */
   private head: string | undefined;
+  private readonly seen: Seen;
   private hasWritten = false;
   private refusal: unknown;
   /** The subgraphs that another turn has written in since this one began. */
@@ -86,6 +79,8 @@ export class Turn implements Guard {
     this.life = start.version?.life;
     this.known = start.version;
     this.head = start.head;
+    this.seen = new Seen(start.sight);
+    for (const change of earlier) this.seen.add(change);
   }
 
   check(reader: Reader, changes: readonly Change[]): Promise<void> | undefined {
@@ -110,7 +105,9 @@ export class Turn implements Guard {
     this.life = version.life;
     this.known = version;
     this.earlier = [];
-    for (const { kind, namespace, id } of changes) {
+    for (const change of changes) {
+      this.seen.add(change);
+      const { kind, namespace, id } = change;
       if (kind !== "checkpoint" || namespace !== "") continue;
       const isFork = this.start.isNamed && !this.hasWritten;
       if (isFork || this.head === undefined || id > this.head) this.head = id;
@@ -123,8 +120,6 @@ export class Turn implements Guard {
     if (wordingOf(reader.version) !== wordingOf(this.known!)) throw textRewritten();
     const head = await recordSetAt(reader, "");
     if (head?.checkpoint) await metadataOf(reader, head.checkpoint);
-    const isAtStart = this.known === this.start.version && !this.start.isNamed && reader.head === this.start.head;
-    if (isAtStart && exchangesIn(head) > (this.start.exchanges ?? 0)) throw threadConflict();
     if (!this.start.isNamed || this.hasWritten) await this.checkOthers(reader, changes);
   }
 
@@ -149,10 +144,12 @@ export class Turn implements Guard {
   /** Whether another turn has begun to write where this one is. */
   private async isContested(reader: Reader, changes: readonly Change[]): Promise<boolean> {
     const { head, start } = this;
-    for (const record of await this.othersRecords(reader)) {
+    for (const record of await this.othersRecords(reader, changes)) {
       if (record.kind === "history") continue;
       if (record.namespace !== "") {
-        if (!record.aborted && !start.isNamed) (this.takenNamespaces ??= new Set()).add(record.namespace);
+        if (record.aborted || start.isNamed) continue;
+        if (record.kind === "checkpoint" && (await this.wouldDrop(reader, record))) return true;
+        (this.takenNamespaces ??= new Set()).add(record.namespace);
       } else if (record.kind === "writes" && record.id === head) {
         if (!record.aborted) return true;
         const isInput = record.taskPath === "" && record.cells.some(({ index }) => index >= 0);
@@ -166,9 +163,16 @@ export class Turn implements Guard {
     );
   }
 
-  /** What others have appended since `known`. A prune numbers the events anew, and then only checkpoints and `exchangesIn` can tell. */
-  private async othersRecords(reader: Reader): Promise<StoredRecord[]> {
-    if (this.known && !isSameEdition(this.known, reader.version)) return [];
+  /** Under `durability: "exit"` a run writes nothing in a subgraph that it finishes, and would not meet an update there. */
+  private async wouldDrop(reader: Reader, checkpoint: CheckpointRecord): Promise<boolean> {
+    if (this.start.sight.namespace !== "") return false;
+    const metadata = await metadataOf(reader, checkpoint);
+    return metadata?.source === "update" && metadata.parents?.[""] === this.head;
+  }
+
+  /** What others have appended since `known`. */
+  private async othersRecords(reader: Reader, changes: readonly Change[]): Promise<StoredRecord[]> {
+    if (this.known && !isSameEdition(this.known, reader.version)) return this.seen.unseen(reader, this.head, changes);
     const own = new Set(this.earlier.map(taskOf));
     const records = await reader.recordsAfter(this.known?.events ?? 0);
     return records.filter((record) => record.kind !== "writes" || !own.delete(taskOf(record)));

@@ -31,7 +31,12 @@ interface Update {
   readonly written: WritesChange[];
 }
 
-const NOTHING: Start = { version: undefined, head: undefined, isNamed: false };
+const NOTHING: Start = {
+  version: undefined,
+  head: undefined,
+  isNamed: false,
+  sight: { namespace: "", id: "", writes: 0, newest: "" },
+};
 const UUID = /^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$/;
 const REMEMBERED_CHARACTERS = 1024 * 1024;
 const ENTRY_CHARACTERS = 256;
@@ -40,7 +45,7 @@ const UPDATE_MS = 30_000;
 
 const isObject = (value: unknown): value is object => typeof value === "object" && value !== null;
 
-const lookName = (threadId: string, id: string): string => `${id} ${threadId}`;
+const lookName = (threadId: string, namespace: string, id: string): string => JSON.stringify([threadId, namespace, id]);
 
 function beginsUpdate({ id, taskId }: WritesChange): boolean {
   return UUID.test(id) && [INTERRUPT, "__input__"].some((name) => uuid5(name, id) === taskId);
@@ -81,7 +86,7 @@ export class Turns {
     return writer && this.byWriter.get(writer)?.get(threadId);
   }
 
-  /** To call after a read in the root namespace. */
+  /** To call after any read but that of a run's subgraph. */
   noteRead(
     config: RunnableConfig,
     { id: threadId, cache }: Thread,
@@ -107,17 +112,18 @@ export class Turns {
     metadata: CheckpointMetadata | undefined,
   ): Turn | undefined {
     const { source, step, parents } = metadata ?? {};
-    if (namespace !== "" || !(source === "update" || source === "input" || source === "fork")) return undefined;
+    if (!(source === "update" || source === "input" || source === "fork")) return undefined;
     const look = isObject(parents) ? this.looks.get(parents) : undefined;
-    if (look?.threadId === threadId && step === Number(look.step) + 1) {
+    if (look?.threadId === threadId && look.start.sight.namespace === namespace && step === Number(look.step) + 1) {
       if (source !== "fork" && header.parentId !== look.id) return undefined;
       return new Turn(threadId, look.start, this.updates.get(config)?.written);
     }
     const isFirst = source === "update" ? step === 0 : source === "input" && step === -1;
-    const last = isFirst && header.parentId === undefined ? this.lastLooks.get(lookName(threadId, "")) : undefined;
+    const last =
+      isFirst && header.parentId === undefined ? this.lastLooks.get(lookName(threadId, namespace, "")) : undefined;
     if (!last?.unused) return undefined;
     last.unused--;
-    return new Turn(threadId, NOTHING);
+    return new Turn(threadId, namespace === "" ? NOTHING : last.start);
   }
 
   /**
@@ -127,7 +133,7 @@ export class Turns {
   forWrites(config: RunnableConfig, threadId: string, change: WritesChange): Turn | undefined {
     let update = this.updates.get(config);
     if (!update) {
-      const last = change.namespace === "" ? this.lastLooks.get(lookName(threadId, change.id)) : undefined;
+      const last = this.lastLooks.get(lookName(threadId, change.namespace, change.id));
       if (!last || !beginsUpdate(change)) return undefined;
       this.updates.set(config, (update = { turn: new Turn(threadId, last.start), written: [] }));
     }
@@ -140,8 +146,9 @@ export class Turns {
     const id = tuple?.checkpoint.id ?? "";
     const parents: unknown = tuple?.metadata?.parents;
     if (isObject(parents)) this.looks.set(parents, { threadId, id, start, step: tuple!.metadata!.step });
-    const last = this.lastLooks.get(lookName(threadId, id));
+    const name = lookName(threadId, start.sight.namespace, id);
+    const last = this.lastLooks.get(name);
     if (last?.start.isNamed && asksIfHead(config, start)) return;
-    this.lastLooks.set(lookName(threadId, id), { start, unused: 1 + (last?.unused ?? 0) });
+    this.lastLooks.set(name, { start, unused: 1 + (last?.unused ?? 0) });
   }
 }

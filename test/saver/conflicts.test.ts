@@ -264,6 +264,24 @@ describe.each(Object.entries(LISTS))("updateState, with %s,", (_, list) => {
     });
   });
 
+  it("is refused when another has stored only its pending writes, although a prune came between", async () => {
+    const [one, two] = PAIRS["two savers"]();
+    await say(one, "first", { list });
+    const checkpoint = gate();
+    const put = two.put.bind(two);
+    two.put = (...call) => checkpoint.pass().then(() => put(...call));
+    let other;
+    afterNextRead(one, async () => {
+      other = update(two, "y", { list });
+      await checkpoint.reached;
+      expect((await keyspace.saver().prune("t", { keepLast: 1 })).removed).toBeGreaterThan(0);
+    });
+    await expect(update(one, "x", { list })).rejects.toMatchObject(CONFLICT);
+    checkpoint.open();
+    await other;
+    expect(await notesOf(keyspace.saver(), { list })).toEqual([...turn("first"), "y"]);
+  });
+
   it("forks from a checkpoint that the caller named, whatever has come since", async () => {
     const saver = keyspace.saver();
     await say(saver, "first", { list });
