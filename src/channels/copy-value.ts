@@ -1,4 +1,5 @@
 import { BaseMessage } from "@langchain/core/messages";
+import { isBinaryWithFields } from "../codec/binary.js";
 import { isRecord } from "./stored-shapes.js";
 
 /** Deeper than any saver accepts; past it the saver's own error is clearer than a stack overflow. */
@@ -6,7 +7,7 @@ const MAX_DEPTH = 1000;
 
 /**
  * A deep copy of data and messages. Instances of other classes are shared: they may have private state that a copy
- * would lack.
+ * would lack. So are built-in objects that have been given fields.
  */
 export function copyValue<T>(value: T): T {
   return copy(value, new Map(), 0) as T;
@@ -41,10 +42,11 @@ function shallowCopy(value: object): object | undefined {
   const prototype = Object.getPrototypeOf(value) as object | null;
   if (prototype !== null && isRecord(value)) return { ...value };
   if (prototype === null || BaseMessage.isInstance(value)) return Object.assign(Object.create(prototype), value);
+  // Buffer's own `slice` makes a view, not a copy.
+  if (value instanceof Uint8Array)
+    return isBinaryWithFields(value) ? undefined : Uint8Array.prototype.slice.call(value);
+  if (ArrayBuffer.isView(value) || Object.keys(value).length > 0) return undefined;
   if (prototype === Map.prototype) return new Map();
   if (prototype === Set.prototype) return new Set();
-  if (prototype === Date.prototype) return new Date(value as Date);
-  // Buffer's own `slice` makes a view, not a copy.
-  if (value instanceof Uint8Array) return Uint8Array.prototype.slice.call(value);
-  return undefined;
+  return prototype === Date.prototype ? new Date(value as Date) : undefined;
 }

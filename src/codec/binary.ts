@@ -1,8 +1,9 @@
-import { types } from "node:util";
+import { inspect, types } from "node:util";
 import { Blob, Kind, type Node } from "../delta/node.js";
-import { damaged } from "../errors.js";
+import { damaged, quote, RedisDeltaError } from "../errors.js";
+import { classNameOf } from "./hidden-state.js";
 
-const VIEWS: Record<string, new (buffer: ArrayBuffer) => unknown> = {
+const VIEWS: Record<string, new (buffer: ArrayBufferLike, offset?: number, length?: number) => object> = {
   Uint8Array,
   Uint8ClampedArray,
   Uint16Array,
@@ -24,6 +25,26 @@ export function asBinary(value: object): [type: string, bytes: Uint8Array] | und
   const type = Buffer.isBuffer(value) ? "Buffer" : (value as Uint8Array)[Symbol.toStringTag];
   if (type !== "Buffer" && !Object.hasOwn(VIEWS, type)) return undefined;
   return [type, new Uint8Array(value.buffer, value.byteOffset, value.byteLength)];
+}
+
+const WITHOUT_ITEMS = { maxArrayLength: 0, depth: 0, showHidden: false, customInspect: false, getters: false };
+
+/**
+ * Whether a value is binary and has fields besides its bytes. `Object.keys` would list a typed array's every index, at
+ * 200 ms a megabyte. Only `inspect` can skip them, so the array is shown beside a bare one, in a few microseconds.
+ */
+export function isBinaryWithFields(value: object): boolean {
+  if (types.isAnyArrayBuffer(value) || types.isDataView(value)) return Object.keys(value).length > 0;
+  const View = types.isTypedArray(value) && VIEWS[value[Symbol.toStringTag]];
+  if (!View) return false;
+  const bare = new View(value.buffer, value.byteOffset, value.length);
+  Object.setPrototypeOf(bare, Object.getPrototypeOf(value) as object);
+  return inspect(value, WITHOUT_ITEMS) !== inspect(bare, WITHOUT_ITEMS);
+}
+
+export function fieldsOnBinary(value: object): RedisDeltaError {
+  const problem = `A ${quote(classNameOf(value))} has fields of its own, and only its bytes would be stored`;
+  return new RedisDeltaError("UNSUPPORTED_VALUE", `${problem}. Keep the fields beside it, as in { name, bytes }.`);
 }
 
 /** Whether the node is just this binary value. */

@@ -3,7 +3,7 @@ import { Blob, Branch, EMPTY_LIST, EMPTY_RECORD, extend, Kind, type Node, sizeOf
 import { chainAsData, type DiffChainValue, isDiffChain, isHandle, type WriteLog } from "../delta/write-log.js";
 import { RedisDeltaError } from "../errors.js";
 import { isDeltaSnapshot } from "../langgraph.js";
-import { asBinary, holds, restoreBinary } from "./binary.js";
+import { asBinary, fieldsOnBinary, holds, isBinaryWithFields, restoreBinary } from "./binary.js";
 import { addedFieldsOf, contentOfBuiltIn } from "./built-ins.js";
 import { isAnyError, partsOfError } from "./error-value.js";
 import { classNameOf, hasPrivateFields, hidesState, stateIsHidden } from "./hidden-state.js";
@@ -188,6 +188,7 @@ export class Capture {
       if (hasPrivateFields(value, type.className)) return this.refuse(value);
       return this.items(type.kind, fieldsOf(value as Fields, type), hint, depth);
     }
+    if (this.errors === 0 && !this.rules.loaded && isBinaryWithFields(value)) throw fieldsOnBinary(value);
     // A serde would not recognise a built-in object of another realm, so it is handed a copy made in this one.
     const isForeign = this.rules.sealed && !(value instanceof Object) && !asBinary(value);
     const copy = isForeign ? this.builtIn(value, hint, depth) : undefined;

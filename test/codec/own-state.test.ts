@@ -4,7 +4,9 @@ import { runInNewContext } from "node:vm";
 import { Document } from "@langchain/core/documents";
 import { AIMessage, HumanMessage, ToolMessage } from "@langchain/core/messages";
 import { describe, expect, it } from "vitest";
+import { notesGraph, notesOf } from "../saver/held-runs.js";
 import { encryptingSerde } from "../support/encrypting-serde.js";
+import { diffList } from "../support/graphs.js";
 import { putValues, readValues, threadConfig } from "../support/scripted-thread.js";
 import { textOf } from "../support/seeded-random.js";
 import { useKeyspace } from "../support/use-keyspace.js";
@@ -230,4 +232,45 @@ it("reads back each version of a large container with added fields", async () =>
     const back = (await readValues(keyspace.saver(), threadConfig())).x;
     expect([[...back], back.unit]).toEqual([[...x], "kg"]);
   }
+});
+
+class Tensor extends Float32Array {
+  shape = [1, 2];
+}
+
+describe.each([
+  ["a Buffer", () => Object.assign(Buffer.alloc(200), { name: "a.png" })],
+  ["an empty Uint8Array", () => Object.assign(new Uint8Array(0), { name: "a.png" })],
+  ["a typed array's subclass", () => new Tensor(2)],
+  ["an ArrayBuffer", () => Object.assign(new ArrayBuffer(2), { name: "a.png" })],
+  ["a DataView", () => Object.assign(new DataView(new ArrayBuffer(2)), { name: "a.png" })],
+])("%s with a field of its own is refused", (_, make) => {
+  const refusal = { code: "UNSUPPORTED_VALUE", message: expect.stringContaining(make().constructor.name) };
+
+  it.each([undefined, encryptingSerde()])("as a value (%#)", async (serde) => {
+    await expect(reload([make()], { serde })).rejects.toMatchObject(refusal);
+  });
+
+  it("within a DiffChannel's write", async () => {
+    const graph = notesGraph(keyspace.saver(), { list: diffList });
+    await graph.invoke({ notes: [] }, threadConfig());
+    const write = graph.invoke({ notes: [{ file: make() }] }, { ...threadConfig(), durability: "exit" });
+    await expect(write).rejects.toMatchObject(refusal);
+  });
+});
+
+it("notices a field that is added to stored bytes, and takes bytes of any realm or class that have none", async () => {
+  const [saver, x] = [keyspace.saver(), Buffer.alloc(200)];
+  const parent = await putValues(saver, threadConfig(), { x });
+  const marked = putValues(saver, parent, { x: Object.assign(x, { name: "a.png" }) });
+  await expect(marked).rejects.toMatchObject({ code: "UNSUPPORTED_VALUE" });
+  const bare = [new (class extends Uint16Array {})([1, 2]).subarray(1), runInNewContext("new Uint8Array([3])")];
+  expect(await reload(bare)).toEqual([new Uint16Array([2]), new Uint8Array([3])]);
+});
+
+it("keeps a Map's own field in a DiffChannel's write", async () => {
+  const graph = notesGraph(keyspace.saver(), { list: diffList });
+  await graph.invoke({ notes: [Object.assign(new Map([[1, 2]]), { unit: "kg" })] }, threadConfig());
+  const [map] = await notesOf(keyspace.saver(), { list: diffList });
+  expect([[...map], map.unit]).toEqual([[[1, 2]], "kg"]);
 });
