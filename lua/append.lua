@@ -9,9 +9,10 @@ local expected_version, expected_owner = ARGV[1], ARGV[2] -- "" for a new thread
 local next_version, next_owner, number, event = ARGV[3], ARGV[4], ARGV[5], ARGV[6]
 local default_ttl, lock_token = ARGV[7], ARGV[8]
 
-local format, version, sealed, owner, ttl, expires, hold, runs, followed = unpack(
-  redis.call("HMGET", META, "format", "version", "sealed", "owner", "ttl", "expires", "hold", "runs", "followed")
-)
+local format, version, sealed, owner, ttl, expires, hold, runs, followed, mark, unwritten = unpack(redis.call(
+  "HMGET", META, "format", "version", "sealed", "owner", "ttl", "expires", "hold", "runs", "followed",
+  "mark", "unwritten"
+))
 
 local is_expected
 if expected_version == "" then
@@ -43,8 +44,11 @@ end
 if next_owner ~= expected_owner then
   redis.call("HSET", META, "owner", next_owner)
 end
--- See runs/begin-run.lua.
-if runs and lock_token ~= "" and redis.call("HGET", META, "unwritten") == lock_token then
+-- A run's rollback removes what follows the mark, and must not take another's write with it.
+if mark and lock_token ~= redis.call("HGET", RUNS, "holder") then
+  local edition = parse_version(next_version)
+  redis.call("HSET", META, unwritten and "mark" or "overtaken", edition .. " " .. number)
+elseif unwritten then
   redis.call("HDEL", META, "unwritten")
 end
 renew(redis.call, tonumber(ttl) or tonumber(default_ttl), expires, time, not runs)

@@ -21,12 +21,10 @@ end
 
 if redis.call("HGET", RUNS, "holder") ~= token then
   redis.call("HSET", RUNS, "holder", token)
-  -- Until a holder appends, whatever the thread gains is somebody else's, so the mark moves past it.
-  if not run.started or redis.call("HGET", META, "unwritten") then
-    local edition, events = parse_version(redis.call("HGET", META, "version"))
-    redis.call("HSET", META, "mark", edition .. " " .. events, "unwritten", token)
-  end
+  -- Until a holder appends, whatever the thread gains is somebody else's, and append.lua moves the mark past it.
   if not run.started then
+    local edition, events = parse_version(redis.call("HGET", META, "version"))
+    redis.call("HSET", META, "mark", edition .. " " .. events, "unwritten", 1)
     run.started, run.keep, run.segment, run.bytes = now(), keep_ms, 1, 0
   end
   run.lost = run.lost + (run.status == "running" and 1 or 0)

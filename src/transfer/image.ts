@@ -91,7 +91,9 @@ async function publish(target: Thread, log: Image, image: ThreadImage, publishin
   const ttl = publishing.ttl ?? image.ttl ?? kept?.ttl;
   const { keys } = target;
   const runKeys = raw ? [keys.runs, keys.events] : [];
-  const dropped = [...Object.keys(meta), "runs", "busy", "mark", "unwritten"].filter((name) => !KEPT_FIELDS.test(name));
+  const dropped = [...Object.keys(meta), "runs", "busy", "mark", "unwritten", "overtaken"].filter(
+    (name) => !KEPT_FIELDS.test(name),
+  );
   const fields = {
     ...(kept ? await conversionOf(meta) : Object.fromEntries(dropped.map((name) => [name, ""]))),
     owner: owner === undefined ? "" : packOwner(owner),

@@ -98,7 +98,7 @@ local function finish(number, run, status)
     return
   end
   redis.call("HDEL", RUNS, "holder")
-  redis.call("HDEL", META, "busy", "mark", "unwritten")
+  redis.call("HDEL", META, "busy", "mark", "unwritten", "overtaken")
   for later = number + 1, (summary()) do
     if not load_run(later).ended then
       redis.call("HSET", META, "busy", later)
