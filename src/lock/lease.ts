@@ -8,6 +8,13 @@ import type { ReadAhead } from "./read-ahead.js";
 export interface LockTerms {
   readonly waitMs: number;
   readonly leaseMs: number;
+  /** Whether the caller expects to find the lock taken, so that giving up is no failure to report. */
+  readonly isOptional?: boolean;
+}
+
+export function lockTimeout({ waitMs }: LockTerms): RedisDeltaError {
+  const problem = `Others kept the thread's lock for more than ${waitMs} ms`;
+  return new RedisDeltaError("LOCK_TIMEOUT", `${problem}. Try again later, or raise waitMs.`);
 }
 
 const RENEWALS_PER_LEASE = 3;
@@ -40,8 +47,8 @@ export class Lease {
     private readonly terms: LockTerms,
   ) {}
 
-  /** Waits for the lock, and renews it from then on. */
-  async take(ahead: ReadAhead | undefined): Promise<void> {
+  /** Waits for the lock, and renews it from then on. Says whether it has the lock, which only an optional one may not. */
+  async take(ahead: ReadAhead | undefined): Promise<boolean> {
     const { waitMs } = this.terms;
     const deadline = performance.now() + waitMs;
     let alarm: Alarm | undefined;
@@ -60,7 +67,10 @@ export class Lease {
     try {
       for (;;) {
         const pauseMs = await this.ask(isListening, !alarm || isReleased ? ahead : undefined);
-        if (pauseMs === undefined) return this.keep();
+        if (pauseMs === undefined) {
+          this.keep();
+          return true;
+        }
         const leftMs = deadline - performance.now();
         if (leftMs <= 0) break;
         if (!alarm) listen((alarm = new Alarm())).catch(() => {});
@@ -74,8 +84,8 @@ export class Lease {
       alarm?.close();
     }
     await this.leave();
-    const problem = `Others kept the thread's lock for more than ${waitMs} ms`;
-    throw new RedisDeltaError("LOCK_TIMEOUT", `${problem}. Try again later, or raise waitMs.`);
+    if (this.terms.isOptional) return false;
+    throw lockTimeout(this.terms);
   }
 
   /** The next taker in this process need not wait for Redis to hear of it. */

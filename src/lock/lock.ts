@@ -1,6 +1,6 @@
 import { AsyncLocalStorage } from "node:async_hooks";
 import type { Thread } from "../log/thread.js";
-import { Lease, lockName, type LockTerms } from "./lease.js";
+import { Lease, lockName, type LockTerms, lockTimeout } from "./lease.js";
 import type { ReadAhead } from "./read-ahead.js";
 
 export { type LockTerms, released } from "./lease.js";
@@ -42,7 +42,8 @@ export async function withLock<Result>(
   if (current) return work(current);
   const lease = new Lease(thread, terms);
   const asked = performance.now();
-  await operation.run(() => lease.take(ahead).finally(() => (operation.waitMs = performance.now() - asked)));
+  const take = (): Promise<boolean> => lease.take(ahead).finally(() => (operation.waitMs = performance.now() - asked));
+  if (!(await operation.run(take))) throw lockTimeout(terms);
   const hold: Hold = { token: lease.token, lost: lease.lost.signal, ahead };
   const holds = new Map([...(outer ?? [])].filter(([, { lost }]) => lost)).set(lockName(thread), hold);
   try {

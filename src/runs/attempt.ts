@@ -97,7 +97,7 @@ export class Attempt {
     const { saver, leaseMs } = this.settings;
     this.held = undefined;
     try {
-      return await saver.withLock(this.thread.id, (lost) => this.work(lost), { leaseMs, waitMs: LOCK_WAIT_MS });
+      return await saver.tryWithLock(this.thread.id, (lost) => this.work(lost), { leaseMs, waitMs: LOCK_WAIT_MS });
     } catch (error) {
       if (!this.held) return isError(error, "LOCK_TIMEOUT") ? undefined : Promise.reject(error);
       if (error instanceof Stopped) return { status: error.status };

@@ -180,8 +180,9 @@ export class Calls {
     threadId: unknown,
     work: (signal: AbortSignal) => Result | Promise<Result>,
     options: LockOptions,
+    isOptional = false,
   ): Promise<Result> {
-    const terms = parseOptions(lockOptions, options, name);
+    const terms = { ...parseOptions(lockOptions, options, name), isOptional };
     if (typeof work !== "function") throw new RedisDeltaError("INVALID_ARGUMENT", `${name} needs a function to run.`);
     const thread = this.thread(name, threadId, { paged: true });
     // The read has an operation of its own, which is not reported: it adds no round trip to the lock's.

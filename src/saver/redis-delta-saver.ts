@@ -344,6 +344,15 @@ export class RedisDeltaSaver extends BaseCheckpointSaver {
     });
   }
 
+  /** @internal As `withLock`, for a caller that will come back. Its `LOCK_TIMEOUT` is not reported as a failure. */
+  tryWithLock<Result>(
+    threadId: string,
+    work: (signal: AbortSignal) => Promise<Result>,
+    options: LockOptions,
+  ): Promise<Result> {
+    return this.calls.locked("withLock", threadId, work, options, true);
+  }
+
   /** @internal A thread with no cache, for an operation that the caller runs. */
   coldThread(name: string, threadId: unknown): Thread {
     const id = this.ids.thread(threadId);

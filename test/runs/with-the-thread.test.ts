@@ -4,6 +4,7 @@ import { join } from "node:path";
 import { pathToFileURL } from "node:url";
 import { subscribe, unsubscribe } from "node:diagnostics_channel";
 import { describe, expect, it, onTestFinished } from "vitest";
+import { hold } from "../lock/support.js";
 import { encryptingSerde } from "../support/encrypting-serde.js";
 import { keysOf, readableText, serverCost } from "../support/inspect-redis.js";
 import { threadConfig } from "../support/scripted-thread.js";
@@ -195,4 +196,19 @@ it("reports its calls on the diagnostics channel", async () => {
   await runs.cancel("watched", runId);
   const expected = ["startRun", "queueRun", "run", "put", "joinRun", "followRun", "waitForRun", "getRun", "cancelRun"];
   await expect.poll(() => [...names]).toEqual(expect.arrayContaining(expected));
+});
+
+it("reports no error while a run waits for a busy thread", async () => {
+  const { runs, worker, saver } = deployment(redis);
+  const events = [];
+  const note = (event: any) => event.threadId === "busy" && events.push(event);
+  const release = await hold(saver, "busy");
+  subscribe("langgraph-redis-delta:operation", note);
+  onTestFinished(() => void unsubscribe("langgraph-redis-delta:operation", note));
+  await worker((own) => ({ steps: steps(own) }));
+  const { runId } = await runs.start("busy", go());
+  await expect.poll(() => events.map(({ operation }) => operation)).toContain("withLock");
+  await release();
+  expect((await runs.wait("busy", runId)).status).toBe("done");
+  expect(events.filter(({ error }) => error)).toEqual([]);
 });
