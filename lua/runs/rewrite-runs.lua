@@ -1,17 +1,13 @@
--- Drops the events of a thread's runs, and stores some of their requests and errors anew. One that has gone since the
--- caller read it stays gone. Works on a full server.
+-- Stores some of the requests and errors of a thread's runs anew. One that has gone since the caller read it stays gone.
 --
--- KEYS: see lib/run
+-- KEYS: see lib/thread
 -- Reply: {"ok"}, or {"running"} while a run is under way
 
 -- @include lib/thread
 
-local EVENTS = KEYS[6]
-
 if redis.call("HGET", META, "mark") then
   return { "running" }
 end
-redis.call("UNLINK", EVENTS)
 for i = 1, #ARGV, 3 do
   local name, old_digest, value = ARGV[i], ARGV[i + 1], ARGV[i + 2]
   local old = redis.call("HGET", RUNS, name)

@@ -1,5 +1,5 @@
 import { isError, locate, quote } from "../errors.js";
-import { threadIds } from "../log/lifecycle.js";
+import { summaries } from "../maintenance/inspect/summaries.js";
 import { errorJson, EXIT, exitCodeOf, explain, willExitWith } from "./failure.js";
 import { name } from "./format.js";
 import { print, printJson, tell } from "./output.js";
@@ -30,10 +30,11 @@ export async function threadFailed({ json }: Session, threadId: string, error: u
   willExitWith(exitCodeOf(error));
 }
 
+/** The note that an erasure leaves is no thread. */
 async function allThreadIds({ keyspace }: Session): Promise<string[]> {
   const ids: string[] = [];
-  for await (const id of threadIds(keyspace, keyspace.operation("listThreads", undefined, { paged: true }))) {
-    progress.update(ids.push(id));
+  for await (const { threadId } of summaries(keyspace, keyspace.operation("listThreads", undefined, { paged: true }))) {
+    progress.update(ids.push(threadId));
   }
   return ids.toSorted();
 }

@@ -6,6 +6,7 @@ import { outcomeOf } from "../log/refusals.js";
 import { readRunFields } from "../log/runs.js";
 import type { Thread } from "../log/thread.js";
 import { ownerOf } from "../owners/label.js";
+import { eventsAnew, replaceEvents } from "./rewrite/events.js";
 
 export interface RunRewrite {
   readonly from: Codec;
@@ -43,19 +44,21 @@ async function mapStored(stored: Fields, { from, mapValue }: RunRewrite, owner: 
 }
 
 /**
- * Stores anew the requests of a thread's pending runs and the errors of its failed ones, and drops its runs' events. They
- * would expire soon, and a string that they hold a token at a time could not be mapped. The thread must be in Redis.
+ * Stores anew the requests of a thread's pending runs, the errors of its failed ones, and their events. Events may hold a
+ * string a token at a time, where no mapping would find it, so with `mapValue` they are dropped. The thread must be in Redis.
  */
-export async function rewriteRuns(thread: Thread, rewrite: RunRewrite): Promise<void> {
+export async function rewriteRuns(thread: Thread, rewrite: RunRewrite, summary: string): Promise<void> {
+  const fields = await readRunFields(thread);
   const changes: [name: string, digest: string, value: Buffer][] = [];
-  for (const [name, bytes] of await readRunFields(thread)) {
+  for (const [name, bytes] of fields) {
     if (!/^(?:input|error):/.test(name)) continue;
     const stored = await loadValue<Fields>(rewrite.from, bytes);
     await mapStored(stored, rewrite, ownerOf(thread.cache.state));
     changes.push([name, sha1(bytes).toString("hex"), await storeValue(rewrite.to, stored)]);
   }
-  do {
+  while (changes.length > 0) {
     const args = changes.splice(0, FIELDS_AT_ONCE).flat();
-    outcomeOf(await thread.send("rewrite-runs", args, { moreKeys: [thread.keys.events], replicate: true }));
-  } while (changes.length > 0);
+    outcomeOf(await thread.send("rewrite-runs", args, { replicate: true }));
+  }
+  await replaceEvents(thread, summary, rewrite.mapValue ? [] : await eventsAnew(thread, summary, fields));
 }

@@ -2,7 +2,7 @@ import { sizeOf } from "../delta/node.js";
 import { RedisDeltaError } from "../errors.js";
 import { outcomeOf } from "../log/refusals.js";
 import type { Thread } from "../log/thread.js";
-import { type Batch, type Captured, encodeBatch, EventEncoder } from "./batch.js";
+import { type Batch, type Captured, encodeBatch, EventEncoder } from "../log/run-batch.js";
 import { type RunRecord, send } from "./report.js";
 
 /** A run in the hands of a worker. */

@@ -1,7 +1,7 @@
 import { RedisDeltaError } from "../errors.js";
 import { statusOf } from "../log/refusals.js";
 import type { Thread } from "../log/thread.js";
-import { type Batch, decodeBatch, type Logged, parseBatch } from "./batch.js";
+import { type Batch, decodeBatch, type Logged, parseBatch } from "../log/run-batch.js";
 import { readRun, recordOf, type Report, runOf, type RunRecord, send } from "./report.js";
 import { tryFiling } from "./run-index.js";
 import { type Run, runNotFound } from "./run.js";

@@ -58,3 +58,12 @@ it("exports an owner's latest states and info as plain JSON", async () => {
   ]);
   expect(await run("export", "--owner", "nobody", "--readable")).toMatchObject({ code: 0, out: "" });
 });
+
+it("does not take the note of an erasure for a thread", async () => {
+  const saver = keyspace.saver({ ownerKey: "user" });
+  await say(saver, "gone", { config: owned("a", "ada") });
+  await saver.deleteThreads({ owner: "ada" });
+  expect(await keyspace.keys()).not.toEqual([]);
+  const { code, err } = await run("rewrite", "--all", "--config", file("serde.mjs", SERDE_MODULE));
+  expect([code, err]).toEqual([0, expect.stringContaining("There are no threads")]);
+});

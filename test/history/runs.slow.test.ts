@@ -1,8 +1,10 @@
+import { randomBytes } from "node:crypto";
 import { expect, it } from "vitest";
 import { MapStore } from "../offload/objects.js";
-import { go, steps } from "../runs/graphs.js";
+import { go, steps, talker } from "../runs/graphs.js";
 import { deployment, gated } from "../runs/rig.js";
-import { readableText } from "../support/inspect-redis.js";
+import { collect } from "../support/collect.js";
+import { keysOf, readableText } from "../support/inspect-redis.js";
 import { useRedis } from "../support/use-redis.js";
 import { keyed, redact, SECRET } from "./support.js";
 
@@ -43,4 +45,43 @@ it("is refused while a run is under way, and removes its events afterwards", asy
   await app.saver.rewrite("t", { text: redact });
   await expect(app.events("t", runId)).rejects.toMatchObject({ code: "EVENTS_GONE" });
   expect(await textOf(app)).not.toContain(SECRET);
+});
+
+it("drops events that hold a secret a token at a time", async () => {
+  const app = deployment(redis.server);
+  await app.worker((saver) => ({
+    steps: steps(saver, (_, { writer }) => SECRET.match(/.{8}/g).forEach((token) => writer(token))),
+  }));
+  const { runId } = await app.finish("t", go("in", { streamMode: "custom" }));
+  expect(await textOf(app)).toContain(SECRET.slice(8));
+  await app.saver.rewrite("t", { text: redact });
+  await expect(app.events("t", runId)).rejects.toMatchObject({ code: "EVENTS_GONE" });
+  expect(await textOf(app)).not.toContain(SECRET.slice(8));
+});
+
+it.each([
+  ["an old key", { serde: keyed("old") }, 10],
+  ["an old key, in more than one request", { serde: keyed("old") }, 150_000],
+  ["no serde", {}, 10],
+])("stores events again that were stored with %s, and keeps their cursors and expiry", async (_, options, size) => {
+  const app = deployment(redis.server, options);
+  const visit = (name, { writer }) => writer({ name, noise: randomBytes(size).toString("hex") });
+  await app.worker((saver) => ({ steps: steps(saver, visit), talker: talker(saver) }));
+  const runs = [
+    await app.finish("t", go(SECRET, { streamMode: ["values", "custom"] })),
+    await app.finish("t", { graph: "talker", input: { messages: [SECRET] }, streamMode: ["messages", "values"] }),
+  ];
+  const eventsOf = (caller) => Promise.all(runs.map(({ runId }) => collect<any>(caller.join("t", runId))));
+  const shown = (all) =>
+    all.map((events) => events.map(({ cursor, event, data }) => [cursor, event, JSON.stringify(data)]));
+  const before = await eventsOf(app.runs);
+  await app.newSaver({ serde: keyed("new", "old") }).rewrite("t");
+  const caller = app.caller(app.newSaver({ serde: keyed("new") }));
+  expect(shown(await eventsOf(caller))).toEqual(shown(before));
+  const after = before[0][1].cursor;
+  expect(await collect(caller.join("t", runs[0].runId, { after }))).toEqual(before[0].slice(2));
+  expect(await textOf(app)).not.toMatch(new RegExp(`old-key|${SECRET}`));
+  const keys = await keysOf(redis.client, `${app.prefix}:{t}`);
+  const left = await Promise.all(keys.map((key) => redis.client.pttl(key)));
+  expect(left.filter((ms) => ms > 0)).toEqual([expect.toSatisfy((ms) => ms > 3_000_000 && ms <= 3_600_000)]);
 });

@@ -88,10 +88,15 @@ export async function rewrite(
   if (request.dryRun) return result;
   const { mapper } = rewriter;
   await untilSettled(async () => {
-    if ((await describe(thread))?.meta.runs === undefined) return;
+    const summary = (await describe(thread))?.meta.runs;
+    if (summary === undefined) return;
     await sync(thread);
     await unshelve(thread);
-    await rewriteRuns(thread, { from: codec, to: codec, mapValue: request.text && ((node) => mapper.map(node)) });
+    await rewriteRuns(
+      thread,
+      { from: codec, to: codec, mapValue: request.text && ((node) => mapper.map(node)) },
+      summary,
+    );
   });
   await coldTier?.removeSpares(thread);
   if (wasOffloaded) await onBroughtBack();

@@ -8,7 +8,7 @@ import type { Node } from "../delta/node.js";
 import { applyPatch } from "../delta/patch.js";
 import { placeOf } from "../delta/place.js";
 import { damaged } from "../errors.js";
-import { encodeDelta, valueOf } from "../log/encode-delta.js";
+import { encodeDelta, valueOf } from "./encode-delta.js";
 
 /** An event as the graph gave it. */
 export interface Captured {
