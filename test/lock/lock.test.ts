@@ -6,9 +6,10 @@ import { FakeListChatModel } from "@langchain/core/utils/testing";
 import { MessagesAnnotation, START, StateGraph } from "@langchain/langgraph";
 import { Redis } from "ioredis";
 import { createAgent } from "langchain";
-import { describe, expect, it, onTestFinished } from "vitest";
+import { describe, expect, it, onTestFinished, vi } from "vitest";
 import { RedisDeltaSaver } from "../../src/index.js";
 import { MapStore } from "../offload/objects.js";
+import { gate } from "../saver/held-runs.js";
 import { collect } from "../support/collect.js";
 import { ask, chat, readChat, reply, transcript } from "../support/graphs.js";
 import { serverCost } from "../support/inspect-redis.js";
@@ -19,7 +20,8 @@ import { block, hold, isHeld, outside, stalling } from "./support.js";
 
 const keyspace = useKeyspace();
 const config = threadConfig();
-const PATIENT = { waitMs: 60_000 };
+/** No stall of this process costs such a waiter its place, or such a holder its lock. */
+const PATIENT = { waitMs: 600_000, leaseMs: 3_600_000 };
 const aborted = (signal: AbortSignal) => signal.aborted || once(signal, "abort");
 const numbers = (count: number) => Array.from({ length: count }, (_, at) => at);
 const graphOf = (checkpointer, node) =>
@@ -37,15 +39,35 @@ describe("waiters", () => {
     const savers = [keyspace.saver(), keyspace.saver(), keyspace.saver()];
     const release = await hold(savers[0]);
     await Promise.all(savers.map((saver) => isHeld(saver)));
-    const turns = [];
+    const [turns, started] = [[], performance.now()];
     const cost = await serverCost(keyspace.redis.client, async () => {
       const waiting = numbers(count).map((at) => savers[at % 3].withLock("t", () => turns.push(at), PATIENT));
       await Promise.all([release(), ...waiting]);
     });
     await Promise.all(savers.map((saver) => saver.end()));
     expect(turns).toEqual(numbers(count));
-    expect(cost.commands / count).toBeLessThan(200);
+    // Waiters also ask as time passes, which takes a long line about 3,000 commands a second.
+    expect(cost.commands).toBeLessThan(200 * count + 4 * (performance.now() - started));
     expect(await keyspace.keys()).toEqual([]);
+  });
+
+  it("keep their places through a stall of less than a fifth of their lease", async () => {
+    const { saver: late, proxy } = await keyspace.intercepted();
+    const [saver, turns] = [keyspace.saver(), []];
+    const release = await hold(saver);
+    const keys = await keyspace.keys();
+    const first = late.withLock("t", () => turns.push("first"), PATIENT);
+    await expect.poll(keyspace.keys).not.toEqual(keys);
+    const stall = gate();
+    proxy.visit = stall.pass;
+    await stall.reached.then(() => sleep(2500));
+    await release();
+    expect(await isHeld(saver)).toBe(true);
+    const second = saver.withLock("t", () => turns.push("second"), PATIENT);
+    stall.open();
+    await Promise.all([first, second]);
+    await late.end();
+    expect(turns).toEqual(["first", "second"]);
   });
 
   it("are woken over a subscription, which a free lock does not need", async () => {
@@ -66,7 +88,7 @@ describe("waiters", () => {
     await keyspace.redis.client.acl("SETUSER", "mute", "on", ">word", "~*", "+@all", "resetchannels");
     const saver = onOwnClient({ username: "mute", password: "word" });
     const turns = [];
-    await Promise.all(numbers(5).map((at) => saver.withLock("t", () => sleep(20).then(() => turns.push(at)))));
+    await Promise.all(numbers(5).map((at) => saver.withLock("t", () => sleep(20).then(() => turns.push(at)), PATIENT)));
     expect(turns).toEqual(numbers(5));
   });
 
@@ -87,11 +109,14 @@ describe("waiters", () => {
 
   it("go past a holder and a waiter that have crashed, whose keys expire", async () => {
     const [holder, waiter] = [await keyspace.intercepted(), await keyspace.intercepted()];
-    await new Promise((held) => void holder.saver.withLock("t", () => new Promise(held), { leaseMs: 600 }));
+    await new Promise((held) => void holder.saver.withLock("t", () => new Promise(held), PATIENT));
+    const [lock] = await keyspace.keys();
     waiter.saver.withLock("t", () => expect.unreachable()).catch(() => {});
     await expect.poll(async () => (await keyspace.keys()).length).toBeGreaterThan(1);
     for (const { proxy } of [waiter, holder]) proxy.kill();
     expect(await keyspace.ttls()).not.toContain(-1);
+    // The key outlasts the lease by an hour, so this is a lease that has run out.
+    await keyspace.redis.client.pexpire(lock, 600_000);
     expect(await keyspace.saver().withLock("t", () => "mine")).toBe("mine");
     await expect.poll(keyspace.keys).toEqual([]);
   });
@@ -166,13 +191,14 @@ describe("a holder that stalls past its lease", () => {
     const saver = keyspace.saver();
     await chat(saver, 0, 1);
     let runs = 0;
-    const graph = graphOf(saver, (state) => (runs++, block(1000), reply(state)));
+    const graph = graphOf(saver, (state) => (runs++, block(150), vi.advanceTimersToNextTimer(), reply(state)));
     const work = async (signal) => {
       await graph.invoke(ask(1), { ...config, durability, signal });
-      await sleep(50);
+      // Redis answers the late renewal before this.
+      await saver.getThreadInfo("t");
       return signal.aborted;
     };
-    expect(await saver.withLock("t", work, { leaseMs: 900 })).toBe(false);
+    expect(await saver.withLock("t", work, stalling())).toBe(false);
     expect([runs, await readChat(keyspace.saver())]).toEqual([1, transcript(2)]);
   });
 

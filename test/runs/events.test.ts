@@ -82,9 +82,12 @@ describe("a gap", () => {
 
   it("is an error once the events have expired, except for a watcher that has them all", async () => {
     const { runs, worker, prefix, events } = deployment(redis);
-    await worker((saver) => ({ steps: steps(saver) }), { events: { keepFor: 0.03 } });
+    await worker((saver) => ({ steps: steps(saver) }), { events: { keepFor: 7 } });
     const { runId } = await runs.start("t", go());
     const seen = await events("t", runId);
+    const [stream] = await streamsOf(prefix);
+    expect(await redis.client.pttl(stream)).toSatisfy((ms) => ms > 0 && ms <= 7 * 60_000);
+    await redis.client.pexpire(stream, 1);
     await expect.poll(() => streamsOf(prefix)).toEqual([]);
     await expect(events("t", runId, { after: seen[0].cursor })).rejects.toMatchObject(GONE);
     expect(await events("t", runId, { after: seen[2].cursor })).toEqual(seen.slice(3));

@@ -134,8 +134,9 @@ describe("the TTL", () => {
   it("leaves nothing of a thread behind, in the index either", async () => {
     const { runs, worker, prefix } = deployment(redis, { defaultTTL: 0.03 });
     await worker((saver) => ({ steps: steps(saver) }), { leaseMs: 1200 });
-    await runs.start("short-lived", go());
-    expect(await readableText(redis.client, prefix)).toContain("short-lived");
+    // A stall may let the thread expire before it has been seen.
+    const started = () => runs.start("short-lived", go()).then(() => readableText(redis.client, prefix));
+    await expect.poll(started).toContain("short-lived");
     await expect.poll(() => readableText(redis.client, prefix)).not.toContain("short-lived");
   });
 });

@@ -38,7 +38,7 @@ describe("defaultTTL", () => {
   });
 
   it("leaves no key of a finished, an interrupted or an aborted run", async () => {
-    const saver = keyspace.saver({ defaultTTL: 0.03 });
+    const saver = keyspace.saver({ defaultTTL: 30 });
     await chat(saver, 0, 2, threadConfig("finished"));
     const approvals = approvalsGraph(saver, [], { nested: true });
     await approvals.invoke({ done: transcript(1) }, threadConfig("interrupted"));
@@ -50,10 +50,12 @@ describe("defaultTTL", () => {
       .compile({ checkpointer: saver })
       .invoke(ask(0), { ...threadConfig("aborted"), signal: controller.signal });
     await expect(aborted).rejects.toThrow(/abort/i);
-    expect(await keyspace.keys()).not.toEqual([]);
+    await saver.end();
+    expect(await ttls()).toEqual([30]);
+    for (const key of await keyspace.keys()) await keyspace.redis.client.pexpire(key, 1);
     await expect.poll(keyspace.keys).toEqual([]);
 
-    expect(await saver.getTuple(threadConfig("finished"))).toBeUndefined();
+    expect(await keyspace.saver().getTuple(threadConfig("finished"))).toBeUndefined();
   });
 
   it("lets a warm saver start an expired thread afresh", async () => {
