@@ -1,4 +1,4 @@
--- Stores some of the requests and errors of a thread's runs anew. One that has gone since the caller read it stays gone.
+-- Stores some requests and errors of a thread's runs anew. One that has gone since the caller read it stays gone.
 --
 -- KEYS: see lib/thread
 -- Reply: {"ok"}, or {"running"} while a run is under way

@@ -270,7 +270,7 @@ describe.each(Object.entries(LISTS))("updateState, with %s,", (_, list) => {
     const checkpoint = gate();
     const put = two.put.bind(two);
     two.put = (...call) => checkpoint.pass().then(() => put(...call));
-    let other;
+    let other: Promise<unknown>;
     afterNextRead(one, async () => {
       other = update(two, "y", { list });
       await checkpoint.reached;

@@ -11,7 +11,7 @@ const CONFLICT = { code: "THREAD_CONFLICT" };
 
 /** A thread with some history, whose subgraph waits for an answer. */
 async function paused(list = plainList) {
-  const graphOn = (checkpointer, hold = () => {}) => {
+  const graphOn = (checkpointer, hold = async () => {}) => {
     const inner = new StateGraph(Annotation.Root({ notes: list() }))
       .addNode({ draft: () => ({}), ask: async () => (await hold(), { notes: [interrupt("well?")] }) })
       .addEdge(START, "draft")
