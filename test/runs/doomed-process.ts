@@ -18,9 +18,12 @@ const names = new Map(
   ),
 );
 
-/** Renewals, heartbeats and sweeps are no steps: a slow machine has more of them. */
+const lockTokens = new Set<string>();
+
+/** Renewals, heartbeats, sweeps and asking again for a lock are no steps: a slow machine has more of them. */
 function isPeriodic([script, keyCount, ...rest]: string[]): boolean {
   const [name, args] = [names.get(String(script)), rest.slice(Number(keyCount))];
+  if (name === "take-lock") return lockTokens.size === lockTokens.add(String(args[0])).size;
   if (name === "log-run") return args.length === 2;
   return name === "index-run" ? args.at(-1) !== "" : name === "renew-lock" || name === "read-run";
 }

@@ -75,7 +75,7 @@ describe("kill -9", () => {
     nested: ["nested", [], { done: ["in"] }, "interrupted", ["a", "b"]],
     undone: ["steps", [{ done: ["old"] }], { done: ["in"] }, "cancelled", []],
   } as const;
-  const STEPS = 64;
+  const STEPS = 80;
 
   it("of a worker at each step of running and ending loses nothing, and repeats no stored step", async () => {
     const app = deployment(redis);
