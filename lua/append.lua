@@ -1,16 +1,16 @@
 -- Adds one event, if the thread is at the version that the caller expects.
 --
 -- KEYS: see lib/thread. A caller that knows of no owner, TTL or lock leaves out the last two keys and four arguments.
--- Reply: the time; or {"stale"}, {"unlocked"}, {"held"} while a replace is catching up, or {"expiring"} when the thread
---   has a TTL after all
+-- Reply: the time; or {"stale"}, {"unlocked"}, {"held"} while a replace is catching up, or {"bare"} when what the
+--   caller left out is needed after all
 
 -- @include lib/thread
 
 local expected_version, next_version, number, event = ARGV[1], ARGV[2], ARGV[3], ARGV[4] -- "" for a new thread
 local expected_owner, next_owner, default_ttl, lock_token = ARGV[5] or "", ARGV[6] or "", ARGV[7], ARGV[8]
 
-local format, version, sealed, owner, expires, hold, followed = unpack(
-  redis.call("HMGET", META, "format", "version", "sealed", "owner", "expires", "hold", "followed")
+local format, version, sealed, owner, expires, hold, followed, mark = unpack(
+  redis.call("HMGET", META, "format", "version", "sealed", "owner", "expires", "hold", "followed", "mark")
 )
 
 local is_expected
@@ -30,8 +30,8 @@ elseif lock_token then
   if not passes_lock(lock_token) then
     return { "unlocked" }
   end
-elseif expires then
-  return { "expiring" }
+elseif expires or mark then
+  return { "bare" }
 end
 
 local time = now()
@@ -58,8 +58,11 @@ if next_owner ~= expected_owner then
 end
 if default_ttl then
   local ttl, runs, unwritten = unpack(redis.call("HMGET", META, "ttl", "runs", "unwritten"))
-  -- See runs/begin-run.lua.
-  if unwritten == lock_token then
+  -- A run's rollback removes what follows the mark, and must not take another's write with it.
+  if mark and lock_token ~= redis.call("HGET", RUNS, "holder") then
+    local edition = parse_version(next_version)
+    redis.call("HSET", META, unwritten and "mark" or "overtaken", edition .. " " .. number)
+  elseif unwritten then
     redis.call("HDEL", META, "unwritten")
   end
   renew(redis.call, tonumber(ttl) or tonumber(default_ttl), expires, time, not runs)

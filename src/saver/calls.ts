@@ -14,12 +14,13 @@ import { configOf, type Ids, mappedId, threadOf } from "../checkpoint/ids.js";
 import { listTuples } from "../checkpoint/list-tuples.js";
 import { listings } from "../checkpoint/listed-ancestry.js";
 import { MissedCheckpoints } from "../checkpoint/missed-checkpoints.js";
+import { sightOf } from "../checkpoint/seen.js";
 import { SubgraphFailures } from "../checkpoint/subgraph-failures.js";
 import { deltaHistories, toTuple } from "../checkpoint/tuples.js";
-import { exchangesIn } from "../checkpoint/turn.js";
+import type { Turn } from "../checkpoint/turn.js";
 import { isInRun, Turns } from "../checkpoint/turns.js";
 import { survivable } from "../checkpoint/unawaited-writes.js";
-import { locate, RedisDeltaError } from "../errors.js";
+import { isError, locate, RedisDeltaError } from "../errors.js";
 import { lockTokenOf, readAheadOf, withLock } from "../lock/lock.js";
 import { ReadAhead } from "../lock/read-ahead.js";
 import type { Change } from "../log/change.js";
@@ -83,10 +84,10 @@ export class Calls {
           const tuple = await toTuple(reader, threadId, recordSet, { headStart });
           if (tuple) this.given.add(tuple.config);
           else if (id !== undefined) this.missed.note(thread, { namespace, id });
-          if (namespace !== "") return tuple;
+          if (namespace !== "" && isInRun(config)) return tuple;
           const version = reader.view.exists ? reader.version : undefined;
-          const exchanges = exchangesIn(recordSet);
-          const start = { version, head: reader.head, isNamed: !isHead, exchanges, owner, erasureToken };
+          const sight = sightOf(reader, namespace, recordSet);
+          const start = { version, head: reader.head, isNamed: id !== undefined, sight, owner, erasureToken };
           this.turns.noteRead(config, thread, start, tuple);
           return tuple;
         };
@@ -179,8 +180,9 @@ export class Calls {
     threadId: unknown,
     work: (signal: AbortSignal) => Result | Promise<Result>,
     options: LockOptions,
+    isOptional = false,
   ): Promise<Result> {
-    const terms = parseOptions(lockOptions, options, name);
+    const terms = { ...parseOptions(lockOptions, options, name), isOptional };
     if (typeof work !== "function") throw new RedisDeltaError("INVALID_ARGUMENT", `${name} needs a function to run.`);
     const thread = this.thread(name, threadId, { paged: true });
     // The read has an operation of its own, which is not reported: it adds no round trip to the lock's.
@@ -237,8 +239,8 @@ export class Calls {
       const pendingMigration = this.migrator.pendingMigration(threadOf(config));
       const thread = this.thread(name, threadOf(config), { paged: pendingMigration !== undefined }, config);
       const { operation } = thread;
-      const written = operation.run(() => {
-        const run = this.turns.of(config, thread.id);
+      const run = this.turns.of(config, thread.id);
+      let written = operation.run(() => {
         const owner = this.owners.of(config) ?? run?.start.owner;
         const capture = new ChangeCapture(this.keyspace.codec, thread.cache.view?.values.catalog, this.ids, config);
         const { change, checked, result } = describe(thread, capture);
@@ -264,7 +266,17 @@ export class Calls {
           result,
         );
       });
+      if (run && !config.configurable?.checkpoint_ns) written = written.catch((error) => this.fail(run, thread, error));
       return this.subgraphs.watch(config, isInRun(config) ? survivable(written) : written);
     });
+  }
+
+  /** LangGraph rejects a run at its first failed write. The others must not land after its caller has spoken again. */
+  private async fail(run: Turn, thread: Thread, error: unknown): Promise<never> {
+    run.hasFailed = true;
+    if (!run.isRefused && !isError(error, "TIMEOUT", "NOT_REPLICATED")) {
+      await this.writes.woundDown(thread.id, lockTokenOf(thread), this.keyspace.settings.timeoutMs);
+    }
+    throw error;
   }
 }
