@@ -50,6 +50,9 @@ class Columns {
   private readonly nodes: Node[] = [];
   private layouts: Layout[] = [];
   private usedAt = ++uses;
+  /** The array of the list that it followed last, which later versions often share, and how much of that it has. */
+  private followed: Node[] | undefined;
+  private followedLength = 0;
   /** Weak, so that an item which outlives its list does not keep the other items alive. */
   private readonly mark = new WeakRef<Columns>(this);
 
@@ -57,7 +60,8 @@ class Columns {
   follow({ items, length }: Branch): boolean {
     const { nodes } = this;
     const shared = Math.min(length, nodes.length);
-    let kept = 0;
+    let kept = items === this.followed ? Math.min(shared, this.followedLength) : 0;
+    this.followed = undefined;
     for (; kept < shared; kept++) {
       if (nodes[kept] === items[kept]) continue;
       // What was captured and what is stored are often equal nodes rather than one.
@@ -75,6 +79,8 @@ class Columns {
       this.hold(i, items[i]);
     }
     this.usedAt = ++uses;
+    this.followed = items;
+    this.followedLength = length;
     return true;
   }
 

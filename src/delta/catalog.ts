@@ -1,7 +1,7 @@
 import { BUNDLE, namesIn, placeInBundle } from "./bundle.js";
 import { hashOf } from "./hash.js";
 import { LeafIndex } from "./leaf-index.js";
-import { Branch, type Content, isMessage, Kind, type Node, readsAs, same, sizeOf } from "./node.js";
+import { Branch, type Content, isDetail, isMessage, Kind, type Node, readsAs, same, sizeOf } from "./node.js";
 import { Op, type Ops, type Patch } from "./patch.js";
 import { childOf, type Place, placeOf } from "./place.js";
 
@@ -48,7 +48,7 @@ export class Catalog<S extends Source> {
   /** Indexing waits for the first look-up: a process that only reads never pays for it. */
   private unindexed: [S, Patch][] = [];
   private readonly latest = new Map<string, Map<string, S>>();
-  private recent: S[] = [];
+  private readonly recent: S[] = [];
   private leaves: LeafIndex<S> | undefined;
   /** What was read or written since a leaf last needed a base, oldest first. Most threads never ask. */
   private readonly unwalked = new Set<S>();
@@ -66,7 +66,10 @@ export class Catalog<S extends Source> {
     if (this.unwalked.add(source).size > 2 * MAX_UNWALKED) {
       for (const old of [...this.unwalked].slice(0, MAX_UNWALKED)) this.unwalked.delete(old);
     }
-    this.recent = [source, ...this.recent.filter((other) => other !== source).slice(0, MAX_RECENT - 1)];
+    const { recent } = this;
+    const known = recent.indexOf(source);
+    for (let i = known < 0 ? Math.min(recent.length, MAX_RECENT - 1) : known; i > 0; i--) recent[i] = recent[i - 1];
+    recent[0] = source;
   }
 
   setLatest(namespace: string, channel: string, source: S): void {
@@ -119,6 +122,7 @@ export class Catalog<S extends Source> {
 
   /** Indexes what has been added. */
   catchUp(): void {
+    if (this.unindexed.length === 0) return;
     for (const [source, patch] of this.unindexed.splice(0)) this.indexPatch(placeOf(source), patch.ops, patch);
   }
 
@@ -168,8 +172,10 @@ export class Catalog<S extends Source> {
   }
 
   private indexItems(parent: Place<S>, from: number, count: number): void {
+    const container = parent.node as Branch;
     for (let i = from; i < from + count; i++) {
-      if (worthFinding((parent.node as Branch).items[i])) this.indexWhole(childOf(parent, i));
+      const item = container.items[i];
+      if (worthFinding(item) && !isDetail(container, item)) this.indexWhole(childOf(parent, i));
     }
   }
 

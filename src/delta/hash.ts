@@ -1,5 +1,5 @@
 import { crc32 } from "node:zlib";
-import { Blob, type Node } from "./node.js";
+import { Blob, isDetail, type Node } from "./node.js";
 
 const STRING_SAMPLES = 1024;
 /** Beyond this length, a native call is quicker than a loop. */
@@ -31,13 +31,14 @@ function hashBytes(bytes: Uint8Array): number {
 export function hashOf(node: Node): number {
   if (typeof node === "string") return hashString(node) >> 1;
   if (typeof node === "number") return mix(node | 0, node * 1048573) >> 1;
+  if (node === undefined) return 0;
   if (typeof node !== "object" || node === null) return hashString(String(node)) >> 1;
   if (node instanceof Blob) return hashBytes(node.bytes) >> 1;
   if (node.hash === 0) {
     let hash = mix(node.kind, node.length);
     for (let i = 0; i < node.length; i++) {
       if (i === EDGE_ITEMS) i = Math.max(i, node.length - EDGE_ITEMS);
-      hash = mix(hash, hashOf(node.items[i]));
+      if (!isDetail(node, node.items[i])) hash = mix(hash, hashOf(node.items[i]));
     }
     node.hash = hash >> 1 || 1;
   }

@@ -93,6 +93,14 @@ export function isMessage(node: Node): boolean {
   return node instanceof Branch && node.kind >= Kind.FirstMessage;
 }
 
+const DETAIL_BYTES = 640;
+
+/** Whether an item is one of a message's small records, such as a provider's token counts. Those are never looked for. */
+export function isDetail(container: Branch, item: Node): boolean {
+  if (container.kind < Kind.FirstMessage || !(item instanceof Branch)) return false;
+  return item.kind === Kind.Record && sizeOf(item) < DETAIL_BYTES;
+}
+
 /** How many items make one element of the container. */
 export function strideOf(kind: number): 1 | 2 {
   return kind === Kind.Record || kind === Kind.Map ? 2 : 1;

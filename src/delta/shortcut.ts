@@ -2,7 +2,7 @@
 import type { Catalog } from "./catalog.js";
 import { isBounded, isHardlyUsed, type Location, type Version } from "./chain.js";
 import { type Delta, type Draft, finish } from "./draft.js";
-import { Branch, isMessage, Kind, type Node, sizeOf } from "./node.js";
+import { Branch, isDetail, isMessage, Kind, type Node, sizeOf } from "./node.js";
 import type { Place } from "./place.js";
 
 const MAX_ADDED = 4;
@@ -43,7 +43,7 @@ function messageDraft<V extends Version>(message: Node, catalog: Catalog<V>): Fo
   if (place) return { op: "take", place };
   // The reducer gives a message its id after it was stored as input, and then only its text is found.
   const fieldDraft = (field: Node): Found<V> => {
-    if (sizeOf(field) < SMALL_FIELD) return null;
+    if (sizeOf(field) < SMALL_FIELD || isDetail(message as Branch, field)) return null;
     const stored = catalog.exact(field);
     if (stored) return { op: "take", place: stored };
     return sizeOf(field) < SHORT_FIELD ? null : undefined;
@@ -75,8 +75,9 @@ function appendedDraft<V extends Version>(list: Branch, place: Place<V>, catalog
 function loneDraft<V extends Version>(value: Branch, catalog: Catalog<V>): Draft<V> | undefined {
   const isInput = value.kind === Kind.Record && value.length === 2;
   const list = isInput ? value.items[1] : value;
-  if (!(list instanceof Branch) || list.kind !== Kind.List || list.length !== 1 || catalog.exact(list))
-    return undefined;
+  if (!(list instanceof Branch) || list.kind !== Kind.List || list.length !== 1) return undefined;
+  const place = catalog.exact(list);
+  if (place) return isInput ? undefined : { op: "take", place };
   const draft = messageDraft(list.items[0], catalog);
   if (draft === null) return { op: "literal", node: value };
   return draft && !isInput ? built(Kind.List, [draft])! : undefined;
