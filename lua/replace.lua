@@ -79,18 +79,10 @@ if object then
   redis.call("HSET", META, SPARE .. object, decimal(now()), "returned", decimal(now()))
 end
 if #KEYS >= FIRST_OLD_KEY then
-  -- The meta of an older format has held long values, so only a new hash has Redis's compact encoding. It may also have
-  -- pins, whose names are not text.
-  local fields, left = redis.call("HGETALL", META), redis.call("PTTL", META)
-  redis.call("UNLINK", META)
-  for i = 1, #fields, 2 do
-    if string.sub(fields[i], 1, 4) ~= "pin:" then
-      redis.call("HSET", META, fields[i], fields[i + 1])
-    end
-  end
-  if left >= 0 then
-    redis.call("PEXPIRE", META, decimal(math.max(left, 1)))
-  end
+  -- The meta of an older format has held long values. It may also have pins, whose names are not text.
+  rebuild_meta(function(name)
+    return string.sub(name, 1, 4) ~= "pin:"
+  end)
 end
 if redis.call("HGET", META, "updated") == false then
   redis.call("HSET", META, "updated", decimal(now()))

@@ -5,8 +5,8 @@
 -- Reply: {"ok"}, or {"stale"} when the thread has changed or is gone, or the object has been given up
 
 -- @include lib/objects
+-- @include lib/stage
 
-local STAGE = KEYS[6]
 local expected_version, object, expected_note, stub = ARGV[1], ARGV[2], ARGV[3], ARGV[4]
 local expected_runs = ARGV[5]
 local LEFT_OUT = { version = true, sealed = true, returned = true, hold = true, holder = true }
@@ -23,19 +23,11 @@ if version ~= expected_version or note ~= expected_note or busy or (runs or "") 
   return { "stale" }
 end
 
--- A hash that has once held a long value never returns to the compact encoding, so the stub is a new one.
-local fields, left = redis.call("HGETALL", META), redis.call("PTTL", META)
 redis.call("UNLINK", STAGE)
 redis.call("HSET", STAGE, "stub", stub)
-for i = 1, #fields, 2 do
-  if not LEFT_OUT[fields[i]] then
-    redis.call("HSET", STAGE, fields[i], fields[i + 1])
-  end
-end
-if left >= 0 then
-  redis.call("PEXPIRE", STAGE, decimal(math.max(left, 1)))
-end
-redis.call("RENAME", STAGE, META)
+rebuild_meta(function(name)
+  return not LEFT_OUT[name]
+end)
 redis.call("UNLINK", LOG, BLOCKS)
 
 -- The latest run stays, so that looking it up brings nothing back.

@@ -49,8 +49,8 @@ export interface Deleted {
   readonly facts: Facts | undefined;
 }
 
-function unlessUnreadable(error: unknown): undefined {
-  if (isError(error, "THREAD_TORN", "DATA_DAMAGED")) return undefined;
+export function unlessUnreadable(error: unknown): undefined {
+  if (isError(error, "THREAD_TORN", "DATA_DAMAGED", "OBJECT_DAMAGED")) return undefined;
   throw error;
 }
 

@@ -1,10 +1,10 @@
 // Deleting and rewriting a thread must leave none of its older objects, and Redis may not know them all: a crash or a
 // restore can have undone an offload. What ties an object to the thread is its life. Another deployment that shares the
 // place may have a thread of the same id, but never of the same life.
-import { isError } from "../../errors.js";
 import type { Image } from "../../format/image.js";
 import { parseVersion } from "../../format/version.js";
 import { describeRaw } from "../../log/describe.js";
+import { unlessUnreadable } from "../../log/lifecycle.js";
 import { objectsOf, sparesOf } from "../../log/objects.js";
 import type { Meta, Thread } from "../../log/thread.js";
 import type { Finder } from "./finder.js";
@@ -19,11 +19,6 @@ export interface Place {
   folder(thread: Thread): Promise<string>;
   /** Nothing when the store does not have it. */
   open(thread: Thread, object: ObjectId): Promise<Image | undefined>;
-}
-
-function unlessUnreadable(error: unknown): undefined {
-  if (isError(error, "THREAD_TORN", "DATA_DAMAGED", "OBJECT_DAMAGED")) return undefined;
-  throw error;
 }
 
 /** Nothing for an object of version 1 that cannot be opened. */
