@@ -42,12 +42,25 @@ it("refuses two different owners in one call", async () => {
   expect([await run("bob"), await run("42")]).toEqual(["INVALID_ARGUMENT", "no error"]);
 });
 
-it.each([z.object({ user_id: z.string() }), undefined])("erases the thread of an agent (%#)", async (contextSchema) => {
+it.each([
+  ["lists the owner", z.object({ user_id: z.string() })],
+  ["does not list the owner", z.object({ locale: z.string().optional() })],
+  ["is absent", undefined],
+])("erases the thread of an agent whose context schema %s", async (_, contextSchema) => {
   const model = new FakeListChatModel({ responses: ["secret answer"] });
   const agent = createAgent({ model, tools: [], checkpointer: open(), contextSchema });
   await agent.invoke(ask(0), inContext("ann") as never);
   expect(await open().deleteThreads({ owner: "ann" })).toEqual({ deleted: 1 });
   expect(await collect(open().listThreads())).toEqual([]);
+});
+
+it("erases the thread of a graph whose context schema does not list the owner", async () => {
+  const graph = new StateGraph(Annotation.Root({ said: plainList() }), z.object({ locale: z.string().optional() }))
+    .addNode("say", () => ({ said: ["secret"] }))
+    .addEdge(START, "say")
+    .compile({ checkpointer: open() });
+  await graph.invoke({ said: [] }, inContext("ann") as never);
+  expect(await open().deleteThreads({ owner: "ann" })).toEqual({ deleted: 1 });
 });
 
 it.each(["sync", "async", "exit"] as const)(
