@@ -1,5 +1,5 @@
 -- An owner's index is a sorted set of thread ids, each scored by its last write in ms. An entry that was added ahead of
--- its thread is pending: its score is the time at which it was added, plus a half.
+-- its thread is pending: its score is the time at which it was added, plus a fraction.
 --
 -- KEYS[1]: the index
 
@@ -13,7 +13,7 @@ local function clock()
 end
 
 local function score_text(score)
-  return string.format("%.1f", score)
+  return string.format("%.2f", score)
 end
 
 local function score_of(id)

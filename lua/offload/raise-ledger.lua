@@ -1,19 +1,12 @@
--- Sets a time in the ledger, unless the field has a later one. Works on a full server.
+-- Sets a field of the ledger, unless it is a time and the field has a later one. Works on a full server.
 --
 -- KEYS[1]: the ledger
 
-local LEDGER, field, time = KEYS[1], ARGV[1], ARGV[2]
-local keep_ms = ARGV[3] -- How long a ledger that has nothing else is kept for this field; "" for ever.
+local LEDGER, field, value = KEYS[1], ARGV[1], ARGV[2]
 
 -- Redis enforces maxmemory only until a script's first write.
 redis.call("HDEL", LEDGER, "")
-local is_lasting = keep_ms == "" or redis.call("PTTL", LEDGER) == -1
-if (tonumber(redis.call("HGET", LEDGER, field)) or -1) < tonumber(time) then
-  redis.call("HSET", LEDGER, field, time)
-end
-if is_lasting then
-  redis.call("PERSIST", LEDGER)
-else
-  redis.call("PEXPIRE", LEDGER, keep_ms)
+if not tonumber(value) or (tonumber(redis.call("HGET", LEDGER, field)) or -1) < tonumber(value) then
+  redis.call("HSET", LEDGER, field, value)
 end
 return 0

@@ -6,6 +6,7 @@
 -- ARGV[3]: how long the index must live, in ms; 0 is for ever
 -- ARGV[4]: entries older than this many ms may be of threads that are gone
 -- ARGV[5]: a random number from 0 to 1, which picks a few of those
+-- ARGV[6]: the fraction of the entry's score
 --
 -- Reply: {"ok", the entry's score, the ids and scores picked}, or {"erased"} when the owner has been erased since
 
@@ -21,7 +22,7 @@ end
 
 local time, is_new = clock(), redis.call("EXISTS", OWNED) == 0
 -- The score always changes, so that nobody who looked at the entry before can remove it now.
-local score = score_text(math.max(time, math.floor(score_of(ARGV[1]) or 0) + 1) + 0.5)
+local score = score_text(math.max(time, math.floor(score_of(ARGV[1]) or 0) + 1) + ARGV[6])
 redis.call("ZADD", OWNED, score, ARGV[1])
 keep_for(ARGV[3], is_new)
 

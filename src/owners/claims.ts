@@ -9,6 +9,7 @@ import { Operation } from "../redis/operation.js";
 import { indexOf, repair } from "./confirm.js";
 import { IndexUpdater, type Use } from "./index-updater.js";
 import { ownerOf, readLabel } from "./label.js";
+import { listIfItHasObjects } from "./object-list.js";
 import { ANY_TOKEN } from "./owner-index.js";
 
 type Send = (claim: Claim | undefined) => Promise<ThreadState>;
@@ -86,10 +87,11 @@ export class Claims {
     }
   }
 
-  private async acquire(thread: Thread, owner: string, erasureToken: string, send: Send): Promise<ThreadState> {
+  private async acquire(thread: Thread, owner: string, token: string, send: Send): Promise<ThreadState> {
     const { id, cache } = thread;
     const index = indexOf(thread, owner);
-    const { score, old } = await index.add(id, cache.state?.ttl ?? this.keyspace.settings.ttlMs, erasureToken);
+    const { score, old } = await index.add(id, cache.state?.ttl ?? this.keyspace.settings.ttlMs, { token });
+    if (cache.state && this.keyspace.coldTier) await listIfItHasObjects(thread, owner);
     try {
       const state = await send({ owner: packOwner(owner), isIndexed: true });
       this.updater.note(owner, { ...this.useOf(id, state), seen: score, old });

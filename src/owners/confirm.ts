@@ -80,14 +80,22 @@ async function restoreEntry(index: OwnerIndex, threadId: string): Promise<void> 
 /**
  * Runs `work`, which may make the thread the owner's, after adding its entry. The entry then follows what became of the
  * thread.
+ *
+ * A copy passes `checkSource`, which throws unless its source is still the owner's. If that passes, the entry was there
+ * before the source was erased, and the erasure finds it when it looks again.
  */
 export async function withEntry<Result>(
   index: OwnerIndex,
   threadId: string,
   ttlMs: number,
   work: () => Promise<Result>,
+  checkSource?: () => Promise<void>,
 ): Promise<Result> {
-  const { score } = await index.add(threadId, ttlMs);
+  const { score } = await index.add(threadId, ttlMs, { isCopy: checkSource !== undefined });
+  await checkSource?.().catch(async (error: unknown) => {
+    await drop(index, threadId, score);
+    throw error;
+  });
   try {
     return await work();
   } finally {
@@ -97,10 +105,13 @@ export async function withEntry<Result>(
 }
 
 /** Removes the entry of a thread that has ceased to be the owner's. One that a failure leaves behind is only spare. */
-export async function dropEntry(thread: Thread, owner: string, updated: number): Promise<void> {
-  const index = indexOf(thread, owner);
+export function dropEntry(thread: Thread, owner: string, updated: number): Promise<void> {
+  return drop(indexOf(thread, owner), thread.id, updated);
+}
+
+async function drop(index: OwnerIndex, threadId: string, seen: number): Promise<void> {
   await index
-    .update([{ threadId: thread.id, seen: updated }])
-    .then(() => restoreEntry(index, thread.id))
+    .update([{ threadId, seen }])
+    .then(() => restoreEntry(index, threadId))
     .catch(() => {});
 }

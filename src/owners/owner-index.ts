@@ -10,7 +10,7 @@ import type { Shared } from "../log/thread.js";
 /** An entry, or a place between entries. */
 export interface IndexEntry {
   readonly threadId: string;
-  /** The thread's last write in ms. A pending entry has the time at which it was added, plus a half. */
+  /** The thread's last write in ms. A pending entry has the time at which it was added, plus a fraction. */
   readonly score: number;
 }
 
@@ -35,6 +35,11 @@ export const ANY_TOKEN = "any";
 const PENDING_MS = 60 * 60_000;
 const ENTRIES_AT_ONCE = 128;
 const DAY_MS = 24 * 60 * 60_000;
+
+/** The fraction of a pending entry's score: for a copy of another of the owner's threads, and for any other. */
+const [COPY, OTHER] = [0.25, 0.5];
+
+export const isOfCopy = ({ score }: IndexEntry): boolean => score % 1 === COPY;
 
 export function isAwaited({ score }: IndexEntry, now: number): boolean {
   return !Number.isInteger(score) && now - score < PENDING_MS;
@@ -67,14 +72,21 @@ export class OwnerIndex {
     readonly operation: Operation,
     /** See `ownerTag`. */
     readonly tag: string,
+    /** Names another of the owner's sets that has this form. */
+    private readonly suffix = "",
   ) {}
 
   /**
    * Adds a pending entry, unless the owner has been erased since `token` was read. Also picks a few entries that are
    * old enough to be of threads that have expired.
    */
-  async add(threadId: string, ttlMs: number, token = ANY_TOKEN): Promise<{ score: number; old: IndexPage }> {
-    const args = [memberOf(threadId), token, indexTtl(ttlMs), ttlMs || DAY_MS, Math.random().toFixed(12)];
+  async add(
+    threadId: string,
+    ttlMs: number,
+    { token = ANY_TOKEN, isCopy = false } = {},
+  ): Promise<{ score: number; old: IndexPage }> {
+    const [random, fraction] = [Math.random().toFixed(12), String(isCopy ? COPY : OTHER)];
+    const args = [memberOf(threadId), token, indexTtl(ttlMs), ttlMs || DAY_MS, random, fraction];
     const [status, added, old] = await this.run<[Buffer, Buffer, Buffer[]]>("add-index-entry", args, true);
     if (String(status) === "erased") throw ownerErased();
     const score = Number(String(added));
@@ -118,7 +130,7 @@ export class OwnerIndex {
   private run<Reply>(script: ScriptName, args: readonly Argument[], replicate = false): Promise<Reply> {
     const { index, erasure } = ownerKeys(this.keyspace.settings.prefix, this.tag);
     // While a Cluster slot moves, a call that declares a key which does not exist has to wait.
-    const keys = script === "add-index-entry" || script === "erasure-token" ? [index, erasure] : [index];
+    const keys = script === "add-index-entry" || script === "erasure-token" ? [index, erasure] : [index + this.suffix];
     return this.keyspace.connection.run(this.operation, { script, keys, args, replicate }) as Promise<Reply>;
   }
 }

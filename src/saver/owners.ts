@@ -8,15 +8,13 @@ import { optionsObject, parseOptions, toMs } from "../options.js";
 import { cursorOf, parseCursor } from "../page-cursor.js";
 import type { Keyspace } from "../log/keyspace.js";
 import type { Claims } from "../owners/claims.js";
-import { deleteThread } from "../log/lifecycle.js";
 import { closeMigration } from "../log/migration-status.js";
-import { dropEntry, indexOf } from "../owners/confirm.js";
+import { indexOf } from "../owners/confirm.js";
 import { eraseOwner, reopen } from "../owners/erase.js";
 import { findPage, ownedIds } from "../owners/find.js";
 import { openInfo, storeInfo } from "../owners/info.js";
-import { type LabelledThread, readLabel, wasErased } from "../owners/label.js";
+import { type LabelledThread, readLabel } from "../owners/label.js";
 import type { IndexEntry } from "../owners/owner-index.js";
-import { threadErased } from "../log/refusals.js";
 import { relabel } from "../owners/relabel.js";
 import type { Thread } from "../log/thread.js";
 import type { WriteQueue } from "../log/write-queue.js";
@@ -176,15 +174,6 @@ export class Owners {
       await eraseOwner(keyspace, operation, { owner: name, markMs, onErased });
     });
     return deleted;
-  }
-
-  /** Erases a copy that has just been made if its source was erased meanwhile, which may have been too soon to find it. */
-  async checkCopy(fromId: unknown, copy: Thread, owner: string | undefined): Promise<void> {
-    if (owner === undefined || !(await wasErased(this.keyspace.coldThread(this.ids.thread(fromId), copy.operation))))
-      return;
-    const { facts } = await deleteThread(copy, { markMs: this.markMs });
-    if (facts) await dropEntry(copy, owner, facts.updated);
-    throw threadErased();
   }
 
   reopen(threadId: unknown): Promise<boolean> {

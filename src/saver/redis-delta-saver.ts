@@ -75,6 +75,7 @@ import {
   type ThreadDetails,
   type ThreadPage,
 } from "./owners.js";
+import { Pulse } from "./pulse.js";
 import { Retainer } from "./retention.js";
 import type { ThreadInfoChanges } from "./thread-info.js";
 
@@ -93,6 +94,7 @@ export class RedisDeltaSaver extends BaseCheckpointSaver {
   private readonly calls: Calls;
   private readonly claims: Claims;
   private readonly sealer: Sealer;
+  private readonly pulse: Pulse | undefined;
 
   /**
    * Given a URL, connects at first use, and lets an idle process end. Given an ioredis or node-redis client, borrows it,
@@ -107,6 +109,7 @@ export class RedisDeltaSaver extends BaseCheckpointSaver {
     const onWritten = this.retainer?.onWritten ?? queueIfDue;
     this.claims = new Claims(this.keyspace);
     this.sealer = new Sealer(this.keyspace);
+    this.pulse = settings.offload && new Pulse(this.keyspace);
     this.writes = new WriteQueue(this.keyspace, sender(this.claims, this.sealer, onWritten));
     this.ids = new Ids(settings.limits.maxIdLength);
     this[MIGRATOR] = new Migrator(this.keyspace, this.writes, this.ids, { ...settings, onWritten });
@@ -122,6 +125,7 @@ export class RedisDeltaSaver extends BaseCheckpointSaver {
       calls: hidden,
       claims: hidden,
       sealer: hidden,
+      pulse: hidden,
       serde: hidden,
       [MIGRATOR]: hidden,
     });
@@ -135,6 +139,7 @@ export class RedisDeltaSaver extends BaseCheckpointSaver {
   }
 
   getTuple(config: RunnableConfig): Promise<CheckpointTuple | undefined> {
+    this.pulse?.noteUse();
     return this.calls.getTuple(config);
   }
 
@@ -309,9 +314,9 @@ export class RedisDeltaSaver extends BaseCheckpointSaver {
     const publishing = parseOptions(copyOptions, options, "copyThread");
     for (const id of [fromId, toId].map((given) => this.ids.thread(given))) await this[MIGRATOR].pendingMigration(id);
     const image = await this.maintain("copyThread", fromId, readImage);
-    await this.maintain("copyThread", toId, async (thread) => {
-      await writeImage(thread, image, publishing);
-      await this.threadOwners.checkCopy(fromId, thread, image.owner);
+    await this.maintain("copyThread", toId, (thread) => {
+      const source = this.keyspace.coldThread(this.ids.thread(fromId), thread.operation);
+      return writeImage(thread, image, { ...publishing, source });
     });
   }
 
@@ -331,6 +336,7 @@ export class RedisDeltaSaver extends BaseCheckpointSaver {
     await this.retainer?.drained();
     await this.sealer.drained();
     await this.claims.updater.drained();
+    await this.pulse?.drained();
     await released(this.keyspace);
     this.keyspace.close();
   }

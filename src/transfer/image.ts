@@ -1,4 +1,4 @@
-import { isError } from "../errors.js";
+import { isError, RedisDeltaError } from "../errors.js";
 import { type Image, withLife } from "../format/image.js";
 import { packOwner } from "../format/keys.js";
 import { newTag } from "../format/version.js";
@@ -37,6 +37,8 @@ export interface Publishing {
   readonly ttl?: number | undefined;
   /** Publishes only while the migration status is `from`, and makes it `to`. "" stands for none. */
   readonly migration?: Replacing["migration"];
+  /** The thread that the image was read from, if that is of the same keyspace. */
+  readonly source?: Thread | undefined;
 }
 
 /** The fields of `meta` that a replace sets itself, and the notes of objects, which a later deletion must still find. */
@@ -76,8 +78,18 @@ async function conversionOf(meta: Meta): Promise<Replacing["fields"]> {
   return isLegacy(meta) ? (await import("../legacy/index.js")).fieldsOf(meta) : {};
 }
 
+/** A thread that has ceased to be the owner's may have been erased, and its copy would bring it back. */
+async function assertStillOwned(source: Thread, image: ThreadImage): Promise<void> {
+  const described = await describe(source);
+  if (!described) throw threadNotFound();
+  const { life } = image.directory.version;
+  if (ownerOf(described) === image.owner && (described.meta.version ?? life).startsWith(life)) return;
+  const problem = "The thread was replaced or handed over while it was being copied";
+  throw new RedisDeltaError("THREAD_BUSY", `${problem}. Nothing was changed; try again.`);
+}
+
 async function publish(target: Thread, log: Image, image: ThreadImage, publishing: Publishing): Promise<void> {
-  const { overwrite, stamp, migration } = publishing;
+  const { overwrite, stamp, migration, source } = publishing;
   const raw = await occupant(target, publishing);
   if (stamp === undefined ? raw && !overwrite : raw?.stamp !== stamp) throw threadExists();
   const meta: Meta = raw?.meta ?? {};
@@ -114,9 +126,10 @@ async function publish(target: Thread, log: Image, image: ThreadImage, publishin
     catchUp: overwrite && stamp === undefined ? catchUp : undefined,
   };
   const store = (): Promise<string> => replace(target, log, terms);
+  const checkSource = source && ((): Promise<void> => assertStillOwned(source, image));
   // A thread is in its owner's index before it appears.
   if (owner === undefined) await store();
-  else await withEntry(indexOf(target, owner), target.id, ttl ?? target.keyspace.settings.ttlMs, store);
+  else await withEntry(indexOf(target, owner), target.id, ttl ?? target.keyspace.settings.ttlMs, store, checkSource);
   if (dispossesses) await coldTier!.removeSpares(target);
 }
 

@@ -64,7 +64,18 @@ describe("an expired thread's object", () => {
     expect(await sweep()).toMatchObject({ objects: 1, removed: 0 });
     await expire(old.threadId);
     expect(await sweep()).toMatchObject({ objects: 1, removed: 1 });
-    expect(await redis.client.dbsize()).toBe(0);
+    expect(await redis.client.hkeys("langgraph:objects")).toEqual(["heartbeat"]);
+  });
+
+  it("is removed by an erasure if it is of version 1, and a sweep has seen it with a TTL", async () => {
+    const old = frozen("0.2", "offloaded, owned");
+    await thaw(redis.client, "langgraph", old, { store: url });
+    await redis.client.pexpire(`langgraph:{${old.threadId}}:meta`, 600_000);
+    await sweep();
+    await expire(old.threadId);
+    expect(await redis.saver().findThreads({ owner: "bob" })).toEqual({ threads: [] });
+    await redis.saver().deleteThreads({ owner: "bob" });
+    expect(url.objects.size).toBe(0);
   });
 
   it.each([

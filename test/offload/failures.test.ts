@@ -3,7 +3,7 @@ import { collectObjects } from "../../src/transfer/offload/collect.js";
 import { chat, readChat, transcript } from "../support/graphs.js";
 import { putValues, threadConfig } from "../support/scripted-thread.js";
 import { useKeyspace } from "../support/use-keyspace.js";
-import { MapStore, outage } from "./objects.js";
+import { MapStore, onlyGetting, outage } from "./objects.js";
 
 const keyspace = useKeyspace();
 let url: MapStore;
@@ -69,7 +69,7 @@ describe("an offloaded thread never reads as a new one", () => {
     ["never answers", () => new Promise(() => {})],
     ["answers with text", async () => "text"],
   ])("when the store %s", async (_, get) => {
-    await expectRefusals(saver({ url: { get, put: outage, delete: outage }, timeoutMs: 20 }), "OBJECT_STORE_FAILED");
+    await expectRefusals(saver({ url: onlyGetting(get), timeoutMs: 20 }), "OBJECT_STORE_FAILED");
     expect(await readChat(saver())).toEqual(transcript(2));
   });
 
@@ -81,6 +81,12 @@ describe("an offloaded thread never reads as a new one", () => {
       removed: 0,
     });
   });
+});
+
+it("refuses a store that cannot list, in which an erasure could miss objects", () => {
+  const unlisted = { put: outage, get: outage, delete: outage };
+  const refusal = { code: "INVALID_OPTION", message: expect.stringContaining("put, get, delete and list") };
+  expect(() => saver({ url: unlisted })).toThrow(expect.objectContaining(refusal));
 });
 
 it("names the package to install when an s3:// URL finds no SDK, and loses nothing", async () => {
@@ -205,17 +211,6 @@ describe("deleting", () => {
     expect(await readChat(keyspace.saver())).toEqual(transcript(2));
   });
 
-  it("removes every object through a store that cannot list", async () => {
-    const unlisted = { put: url.put.bind(url), get: url.get.bind(url), delete: url.delete.bind(url) };
-    for (const turn of [2, 3]) {
-      await chat(saver({ url: unlisted }), turn, turn + 1);
-      await saver({ url: unlisted }).offload("t");
-    }
-    expect(names()).toHaveLength(3);
-    await saver({ url: unlisted }).deleteThread("t");
-    expect([...names(), ...(await keyspace.keys())]).toEqual([]);
-  });
-
   it("removes nothing for a caller that has lost the lock", async () => {
     const holder = saver();
     const deleting = holder.withLock("t", async () => {
@@ -243,7 +238,7 @@ describe("deleting", () => {
       await saver().deleteThread("t");
       return bytes;
     };
-    expect(await readChat(saver({ url: { get, put: outage, delete: outage } }))).toBeUndefined();
+    expect(await readChat(saver({ url: onlyGetting(get) }))).toBeUndefined();
     expect(await keyspace.keys()).toEqual([]);
   });
 });

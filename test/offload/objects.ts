@@ -7,6 +7,8 @@ import { afterEach, beforeEach, onTestFinished, vi } from "vitest";
 import { RedisDeltaSaver } from "../../src/index.js";
 import { startRedis } from "../support/servers/redis-server.js";
 
+export const isHeartbeat = (name: string) => name.includes("heartbeats");
+
 /** A directory of objects for each test. */
 export function useDirectory() {
   let path: string;
@@ -22,16 +24,20 @@ export function useDirectory() {
     /** The whole path of each object. */
     files: () =>
       readdirSync(path, { recursive: true, withFileTypes: true })
-        .filter((entry) => entry.isFile())
+        .filter((entry) => entry.isFile() && !isHeartbeat(entry.parentPath))
         .map((entry) => join(entry.parentPath, entry.name)),
   };
 }
 
 type Verb = "put" | "get" | "delete";
 
-/** An object store as a user might write one. `before` runs ahead of the next call of a kind, and may fail it. */
+/**
+ * An object store as a user might write one. `before` runs ahead of the next call of a kind, and may fail it. Heartbeats
+ * are kept apart, so that `objects`, `calls` and `before` are only about threads.
+ */
 export class MapStore {
   readonly objects = new Map<string, Uint8Array>();
+  readonly heartbeats = new Set<string>();
   readonly calls: Verb[] = [];
   readonly #hooks = new Map<Verb, () => unknown>();
 
@@ -40,6 +46,7 @@ export class MapStore {
   }
 
   async put(name: string, bytes: Uint8Array) {
+    if (isHeartbeat(name)) return void this.heartbeats.add(name);
     await this.#call("put");
     this.objects.set(name, Uint8Array.from(bytes));
   }
@@ -55,7 +62,7 @@ export class MapStore {
   }
 
   async *list(prefix: string) {
-    yield* [...this.objects.keys()].filter((name) => name.startsWith(prefix));
+    yield* [...this.objects.keys(), ...this.heartbeats].filter((name) => name.startsWith(prefix));
   }
 
   async #call(verb: Verb) {
@@ -65,6 +72,9 @@ export class MapStore {
     await hook?.();
   }
 }
+
+/** A store that can only `get`. */
+export const onlyGetting = (get: (name: string) => unknown) => ({ get, put: outage, delete: outage, list: outage });
 
 export const outage = () => Promise.reject(new Error("the store is down"));
 

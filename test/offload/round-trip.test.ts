@@ -143,7 +143,7 @@ describe("idleFor", () => {
   });
 });
 
-it("costs a thread that is in Redis no round trip, and no object is read or written", async () => {
+it("costs the reads and writes of a thread that is in Redis no round trip, and no object is read or written", async () => {
   const url = new MapStore();
   const roundTrips = async (options, id) => {
     const writer = keyspace.saver(options);
@@ -151,10 +151,13 @@ it("costs a thread that is in Redis no round trip, and no object is read or writ
       await readValues(writer, await putValues(writer, threadConfig(id), { note: textOf(1) }));
       await writer.deleteThread(id);
     };
-    return (await watchOperations(work)).roundTrips;
+    const { operations } = await watchOperations(work);
+    const calls = operations.filter(({ operation }) => ["put", "getTuple"].includes(operation));
+    expect(calls).toHaveLength(2);
+    return calls.map((call) => call.roundTrips);
   };
   await roundTrips({}, "to load the scripts");
-  expect(await roundTrips({ offload: { url } }, "with")).toBe(await roundTrips({}, "without"));
+  expect(await roundTrips({ offload: { url } }, "with")).toEqual(await roundTrips({}, "without"));
   expect(url.calls).toEqual([]);
 });
 
@@ -168,7 +171,7 @@ it.each([
   ["s3://key:hunter2@bucket/path", /^(?!.*hunter2).*credentials/],
   ["s3://bucket/path?regoin=x", /unknown parameter "regoin"/],
   ["s3://bucket?endpoint=localhost:9000", /endpoint must be/],
-  [{ put() {}, get() {} }, /put, get and delete/],
+  [{ put() {}, get() {} }, /put, get, delete and list/],
   [undefined, /offload\.url/],
 ])("refuses the URL %j", (url, message) => {
   expect(() => saver({ offload: { url } })).toThrow(message);

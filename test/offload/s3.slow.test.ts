@@ -9,6 +9,7 @@ import { chat, readChat, transcript } from "../support/graphs.js";
 import { putValues, readValues, threadConfig } from "../support/scripted-thread.js";
 import { type S3Server, startS3 } from "../support/servers/s3-server.js";
 import { useKeyspace } from "../support/use-keyspace.js";
+import { isHeartbeat } from "./objects.js";
 
 const keyspace = useKeyspace();
 let s3: S3Server;
@@ -30,7 +31,7 @@ function saver(url = `s3://${s3.bucket}/${encodeURI(path())}`) {
 
 async function objects(): Promise<string[]> {
   const pages = await collect<any>(paginateListObjectsV2({ client: s3.client }, { Bucket: s3.bucket, Prefix: path() }));
-  return pages.flatMap(({ Contents = [] }) => Contents.map(({ Key }) => Key));
+  return pages.flatMap(({ Contents = [] }) => Contents.map(({ Key }) => Key)).filter((key) => !isHeartbeat(key));
 }
 
 it("takes a thread out and brings it back, with the SDK's usual variables", async () => {

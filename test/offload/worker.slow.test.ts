@@ -83,7 +83,7 @@ it("the command offloads, shows, exports, collects and deletes", async () => {
   expect(await run("export", "--all", ...at)).toMatchObject({ code: 0, err: "Exported 2 threads.\n" });
 
   const [file] = directory.files();
-  writeFileSync(file.replace(/\w+(?=\.[0-9a-f]{12}\.t-)/, "1"), readFileSync(file));
+  writeFileSync(file.replace(/\w+\.[0-9a-f]{12}(?=\.t-)/, "1.000000000000"), readFileSync(file));
   expect(await run("collect", ...at)).toMatchObject({
     out: "Removed 0 of 3 objects.\n",
     err: expect.stringContaining("Left 1 object that another Redis may be using."),

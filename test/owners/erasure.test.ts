@@ -8,7 +8,19 @@ import { chat, chatGraph, readChat, transcript } from "../support/graphs.js";
 import { dieAtEachRequest } from "../support/intercept.js";
 import { putValues, threadConfig } from "../support/scripted-thread.js";
 import { useKeyspace } from "../support/use-keyspace.js";
-import { as, beforeEachCall, codeOf, forEachKill, gate, idsOf, indexKey, OWNED, slowGraph, start } from "./support.js";
+import {
+  as,
+  beforeEachCall,
+  codeOf,
+  forEachKill,
+  gate,
+  idsOf,
+  indexKey,
+  OWNED,
+  slowGraph,
+  start,
+  tick,
+} from "./support.js";
 
 const ANN = "ann@example.com";
 const keyspace = useKeyspace();
@@ -82,6 +94,58 @@ it("leaves no copy, before whichever of its calls the erasure comes", async () =
     await expectOnlyMarks();
   }
   expect(at).toBeGreaterThan(4);
+});
+
+it("leaves no copy whose process dies as soon as it has made one, whenever the erasure came", async () => {
+  let at = 0;
+  for (let erased = true; erased; at++) {
+    await start(open(), ANN, `t${at}`);
+    let erasing;
+    const { saver, proxy } = await keyspace.intercepted(async ({ index, send }) => {
+      if (index === at) await (erasing = erase());
+      await send();
+      if (await open().getThreadInfo(`copy${at}`)) proxy.kill();
+    });
+    await codeOf(saver.copyThread(`t${at}`, `copy${at}`));
+    erased = erasing !== undefined;
+    await (erasing ?? erase());
+    await expectOnlyMarks();
+  }
+  expect(at).toBeGreaterThan(4);
+});
+
+it.each(["dies", "lives"])("leaves no copy made during the erasure by a process that then %s", async (fate) => {
+  let at = 0;
+  for (let copied = true; copied; at++) {
+    await start(open(), ANN, `t${at}`);
+    const { saver: copier, proxy } = await keyspace.intercepted(async ({ send }) => {
+      await send();
+      if (fate === "dies" && (await open().getThreadInfo(`copy${at}`))) proxy.kill();
+    });
+    copied = false;
+    const { saver } = await keyspace.intercepted(async ({ index }) => {
+      if (index !== at) return;
+      copied = true;
+      await tick(keyspace.redis.client);
+      if (!(await open().getThreadInfo(`t${at}`))) return;
+      await start(open(), ANN, `t${at}`);
+      await codeOf(copier.copyThread(`t${at}`, `copy${at}`));
+    });
+    await saver.deleteThreads({ owner: ANN });
+    expect(await collect(open().listThreads())).toEqual([]);
+  }
+  expect(at).toBeGreaterThan(4);
+});
+
+it("does not report success while the owner's thread is being copied over another's", async () => {
+  await start(open(), ANN, "hers");
+  await start(open(), "bob", "his");
+  const saver = open();
+  let code;
+  beforeEachCall(saver, async (script) => script === "replace" && (code = await codeOf(erase())));
+  await saver.copyThread("hers", "his", { overwrite: true });
+  expect([code, await erase()]).toEqual(["THREAD_BUSY", { deleted: 1 }]);
+  expect(await collect(open().listThreads())).toEqual([]);
 });
 
 describe("a kill between any two calls", () => {

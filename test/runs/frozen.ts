@@ -34,6 +34,9 @@ export const objectStore = (objects: Record<string, string>) => ({
   put: async (name, bytes) => void (objects[name] = text(Buffer.from(bytes))),
   get: async (name) => objects[name] && bytesOf(objects[name]),
   delete: async (name) => void delete objects[name],
+  async *list(prefix) {
+    yield* Object.keys(objects).filter((name) => name.startsWith(prefix));
+  },
 });
 
 /** What LangChain's own JSON says of a message changes with its version. */

@@ -2,9 +2,11 @@ import { isDeepStrictEqual } from "node:util";
 import { brotliDecompressSync, inflateRawSync } from "node:zlib";
 import type { Redis } from "ioredis";
 import { openBlock } from "../../src/format/block.js";
+import { ledgerKey } from "../../src/format/keys.js";
 
+/** Leaves out the ledger of offloaded objects, which is no thread's and no owner's. */
 export async function keysOf(client: Redis, prefix: string): Promise<string[]> {
-  return (await client.keys(`${prefix}:*`)).sort();
+  return (await client.keys(`${prefix}:*`)).filter((key) => key !== ledgerKey(prefix)).sort();
 }
 
 async function contentOf(client: Redis, key: string): Promise<Buffer[]> {

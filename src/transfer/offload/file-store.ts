@@ -33,13 +33,16 @@ async function makeDirectory(path: string): Promise<void> {
 export class FileStore implements OwnStore {
   constructor(private readonly root: string) {}
 
-  /** The directory of every object that Redis names thus exists, unless its volume is away. */
-  prepare(name: string): Promise<void> {
-    return makeDirectory(this.directoryOf(name));
+  /** A volume that is away leaves an empty directory or none, in which files would land on the local disk. */
+  async assertMounted(path: string): Promise<void> {
+    const directory = join(this.root, path);
+    if (await stat(directory).catch(unlessMissing)) return;
+    throw new Error(`Mount its volume or, if that is new or lost for good, create ${directory}`);
   }
 
   async put(name: string, bytes: Uint8Array): Promise<void> {
     const path = join(this.root, name);
+    await this.assertMounted("");
     await makeDirectory(dirname(path));
     const file = await open(path, "w", 0o600);
     try {
@@ -56,10 +59,7 @@ export class FileStore implements OwnStore {
   }
 
   async delete(name: string): Promise<void> {
-    const directory = this.directoryOf(name);
-    if (!(await stat(directory).catch(unlessMissing))) {
-      throw new Error(`Mount its volume or, if that is lost for good, create ${directory}`);
-    }
+    await this.assertMounted(name.split("/")[0]);
     await unlink(join(this.root, name)).catch(unlessMissing);
   }
 
@@ -69,9 +69,5 @@ export class FileStore implements OwnStore {
       if (entry.isDirectory()) yield* this.list(`${prefix}${entry.name}/`);
       else yield `${prefix}${entry.name}`;
     }
-  }
-
-  private directoryOf(name: string): string {
-    return dirname(join(this.root, name));
   }
 }

@@ -1,8 +1,9 @@
 // Several deployments may share a place, so an object that no thread names is not thereby a leftover. The ledger is the
-// evidence that it is. It is one hash for the keyspace, and exists only once a thread may vanish and leave an object.
+// evidence that it is. It is one hash for the keyspace, and exists once it has offloaded or swept.
 //
-//   <maker>  a time: that maker's objects up to then were offloaded from this Redis
-//   <id>     a time: that object is this Redis's, and no thread has named it since then
+//   <maker>    a time: that maker's objects up to then were offloaded from this Redis
+//   <id>       a time: that object is this Redis's, and no thread has named it since then
+//   heartbeat  the name of this Redis's latest heartbeat
 //
 // A copy of a Redis thus never takes for its own what the original has offloaded since.
 import { ledgerKey } from "../../format/keys.js";
@@ -17,10 +18,9 @@ export interface Entry {
   readonly since: number | undefined;
 }
 
-/** How long a sweep has to find an object that arrives after its thread was deleted. */
-const LATE_OBJECT_MS = 35 * 86_400_000;
+export type Caller = Pick<Thread, "keyspace" | "operation">;
 
-function run({ keyspace, operation }: Thread, script: ScriptName, args: readonly Argument[]): Promise<unknown> {
+function run({ keyspace, operation }: Caller, script: ScriptName, args: readonly Argument[]): Promise<unknown> {
   return keyspace.connection.run(operation, { script, keys: [ledgerKey(keyspace.settings.prefix)], args });
 }
 
@@ -30,20 +30,29 @@ export async function entryOf(thread: Thread, { id, maker, time }: ObjectId): Pr
   return { isOurs: since !== undefined || time <= (upTo ?? -1), since };
 }
 
-/** For an object whose thread may expire. */
+/** A thread may expire, and then names its objects no more. */
 export async function vouchFor(thread: Thread, { maker, time }: ObjectId): Promise<void> {
-  await run(thread, "raise-ledger", [maker, time, ""]);
+  await run(thread, "raise-ledger", [maker, time]);
 }
 
 export async function noteLeftover(thread: Thread, { id }: ObjectId): Promise<void> {
-  await run(thread, "raise-ledger", [id, Date.now(), ""]);
+  await run(thread, "raise-ledger", [id, Date.now()]);
 }
 
 /** For an object that has been given up while it may still be on its way, in case its maker dies before removing it. */
 export async function noteLate(thread: Thread, { id }: ObjectId): Promise<void> {
-  await run(thread, "raise-ledger", [id, 0, LATE_OBJECT_MS]);
+  await run(thread, "raise-ledger", [id, 0]);
 }
 
 export async function dropEntry(thread: Thread, { id, life, maker }: ObjectId): Promise<void> {
   await run(thread, "trim-ledger", life === undefined ? [id, maker] : [id]);
+}
+
+export async function lastHeartbeat(caller: Caller): Promise<string | undefined> {
+  const [name] = (await run(caller, "read-ledger", ["heartbeat"])) as (Buffer | null)[];
+  return name?.toString();
+}
+
+export async function noteHeartbeat(caller: Caller, name: string): Promise<void> {
+  await run(caller, "raise-ledger", ["heartbeat", name]);
 }

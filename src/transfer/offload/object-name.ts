@@ -24,7 +24,7 @@ const OLD_ID = /^([0-9a-f]{12})\.(\d{1,16})\.([0-9a-f]{16})$/;
 const NAME = /^([0-9a-f]{12})(?:-2\/[0-9a-f]{3}\/([0-9a-f]{12})\.|\/[0-9a-f]{2}\/)(\w+\.\w+)\.([th]-[a-z0-9_-]+)$/;
 /** File systems allow 255 bytes for the last part of a name. */
 const MAX_SPELLED = 180;
-const LONGEST_OFFLOAD_MS = 60 * 60_000;
+export const LONGEST_OFFLOAD_MS = 60 * 60_000;
 
 /** UTF-16 keeps texts apart that differ only in lone surrogates. */
 function digest(text: string, digits: number): string {

@@ -11,14 +11,14 @@ export interface ObjectStore {
   get(name: string, options: { signal: AbortSignal }): Promise<Uint8Array | null | undefined>;
   /** Succeeds when there is no such object. */
   delete(name: string, options: { signal: AbortSignal }): Promise<unknown>;
-  /** Every name that starts with `prefix`, which ends in `/`. Without it, only objects that Redis names are removed. */
-  list?(prefix: string, options: { signal: AbortSignal }): AsyncIterable<string>;
+  /** Every name that starts with `prefix`, which ends in `/`. */
+  list(prefix: string, options: { signal: AbortSignal }): AsyncIterable<string>;
 }
 
 /** A store that this package opened, and so closes. */
 export interface OwnStore extends ObjectStore {
-  /** Called before Redis names an object that is about to be put. */
-  prepare?(name: string): Promise<void>;
+  /** Rejects unless `path`, which has been written to, is there. */
+  assertMounted?(path: string): Promise<void>;
   close?(): void;
 }
 
@@ -30,12 +30,8 @@ export class GuardedStore {
     private readonly own: OwnStore | undefined,
   ) {}
 
-  get canList(): boolean {
-    return this.store.list !== undefined;
-  }
-
-  async prepare(name: string): Promise<void> {
-    await this.guard("write", name, async () => this.own?.prepare?.(name));
+  async assertMounted(path: string): Promise<void> {
+    await this.guard("find", path, async () => this.own?.assertMounted?.(path));
   }
 
   async put(name: string, bytes: Buffer): Promise<void> {
@@ -55,11 +51,12 @@ export class GuardedStore {
     await this.guard("delete", name, (signal) => this.store.delete(name, { signal }));
   }
 
-  /** The time limit applies to each name. A store that cannot list gives none. */
+  /** The time limit applies to each name. */
   async *list(prefix: string): AsyncGenerator<string> {
     const stop = new AbortController();
-    const names = this.store.list?.(prefix, { signal: stop.signal })[Symbol.asyncIterator]();
-    if (!names) return;
+    const open = async (): Promise<AsyncIterator<string>> =>
+      this.store.list(prefix, { signal: stop.signal })[Symbol.asyncIterator]();
+    const names = await this.guard("list", prefix, open);
     try {
       for (;;) {
         const next = await this.guard("list", prefix, () => names.next());

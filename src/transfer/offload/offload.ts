@@ -11,10 +11,10 @@ import { imageOf } from "../../log/seal.js";
 import type { Thread } from "../../log/thread.js";
 import { untilSettled } from "../../log/until-settled.js";
 import { assertSound } from "../../maintenance/inspect/check.js";
-import { dropEntry, vouchFor } from "./ledger.js";
+import { dropEntry } from "./ledger.js";
 import { type ObjectId, objectName } from "./object-name.js";
 import { encodeObject } from "./object.js";
-import { type Tier, tierOf } from "./tier.js";
+import { keepFindable, type Tier, tierOf } from "./tier.js";
 
 export interface OffloadResult {
   /** Whether this call offloaded the thread: not if it was offloaded already, has an unfinished run, or is not idle. */
@@ -52,8 +52,8 @@ async function begin(tier: Tier, thread: Thread, idleMs?: number): Promise<[Desc
     throw new ThreadChanged();
   }
   await described.assertWhole();
+  await tier.beat(thread.operation);
   const object = tier.maker.next(await tier.folder(thread), parseVersion(described.stamp).life);
-  await tier.objects.prepare(objectName(thread.id, object));
   const reply = await thread.send("offload-begin", [described.stamp, object.id, object.time, idleMs ?? ""]);
   return outcomeOf(reply) === "ok" ? [described, object] : [described];
 }
@@ -80,7 +80,7 @@ async function depart(
     encodeObject({ threadId: thread.id, object: object.id, runs }, image),
   ];
   signal?.throwIfAborted();
-  if (described.ttlMs !== null && tier.objects.canList) await vouchFor(thread, object);
+  await keepFindable(thread, object, described);
   await tier.objects.put(name, bytes);
   // This is about to be the only copy.
   if (!(await tier.objects.get(name))?.equals(bytes)) throw notReadBack(name);

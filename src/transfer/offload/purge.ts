@@ -8,6 +8,7 @@ import { unlessUnreadable } from "../../log/lifecycle.js";
 import { objectsOf, sparesOf } from "../../log/objects.js";
 import type { Meta, Thread } from "../../log/thread.js";
 import type { Finder } from "./finder.js";
+import { findPlace } from "./heartbeats.js";
 import { dropEntry, entryOf, noteLate } from "./ledger.js";
 import { mayBeOnItsWay, type ObjectId, objectName, parseIds } from "./object-name.js";
 import type { GuardedStore } from "./object-store.js";
@@ -51,6 +52,7 @@ async function unnamed(place: Place, thread: Thread, meta: Meta, found: readonly
 
 /** Removes the spares of `meta`, which have been given up, and the thread's objects that Redis does not name. */
 export async function purge(place: Place, thread: Thread, meta: Meta): Promise<void> {
+  await findPlace(place.objects, thread);
   const spares = parseIds(sparesOf(meta).keys());
   const folders = new Set([await place.folder(thread), ...spares.map(({ folder }) => folder)]);
   const found = (await Promise.all([...folders].map((folder) => place.finder.find(folder, thread.id)))).flat();
@@ -61,7 +63,7 @@ export async function purge(place: Place, thread: Thread, meta: Meta): Promise<v
   }
   for (const object of spares) {
     const mayBeLate = mayBeOnItsWay(object) && !found.some(({ id }) => id === object.id);
-    if (mayBeLate && place.objects.canList) await noteLate(thread, object);
+    if (mayBeLate) await noteLate(thread, object);
     await place.objects.delete(objectName(thread.id, object));
   }
 }

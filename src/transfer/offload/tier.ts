@@ -1,15 +1,19 @@
 import { damaged, quote, RedisDeltaError } from "../../errors.js";
 import type { Image } from "../../format/image.js";
+import { unpackOwner } from "../../format/keys.js";
 import { describeRaw, isLegacy } from "../../log/describe.js";
 import type { Keyspace } from "../../log/keyspace.js";
 import { deleteThread } from "../../log/lifecycle.js";
 import { DELETING, objectsOf, sparesOf, stubObject } from "../../log/objects.js";
 import { statusOf, ThreadChanged } from "../../log/refusals.js";
 import { restoreRunFields } from "../../log/runs.js";
-import type { ColdTier, Meta, Shelved, Thread } from "../../log/thread.js";
+import type { ColdTier, Facts, Meta, Shelved, Thread } from "../../log/thread.js";
 import { untilSettled } from "../../log/until-settled.js";
+import { listThread, unlistThread } from "../../owners/object-list.js";
+import type { Operation } from "../../redis/operation.js";
 import { FileStore } from "./file-store.js";
 import { Finder } from "./finder.js";
+import { beat, type IsNeededElsewhere, lookForCopies } from "./heartbeats.js";
 import { vouchFor } from "./ledger.js";
 import { folderOf, Maker, mayBeOnItsWay, type ObjectId, objectName, parseId, parseIds } from "./object-name.js";
 import { GuardedStore, type ObjectStore, type OwnStore } from "./object-store.js";
@@ -44,6 +48,11 @@ function objectMissing(name: string): RedisDeltaError {
 /** Release 0.2 puts a word before the time, and has only a word for a spare that is given up. */
 export const spareSince = (note: string): number => Number(/\d+/.exec(note)?.[0] ?? 0);
 
+/** Lets a sweep and an erasure find an object once its thread has expired. */
+export async function keepFindable(thread: Thread, object: ObjectId, { owner }: Pick<Facts, "owner">): Promise<void> {
+  await Promise.all([vouchFor(thread, object), owner !== undefined && listThread(thread, unpackOwner(owner))]);
+}
+
 /** The objects of one keyspace. Redis alone says which of them holds a thread. */
 export class Tier implements ColdTier, Place {
   readonly objects: GuardedStore;
@@ -52,6 +61,7 @@ export class Tier implements ColdTier, Place {
   readonly graceMs: number;
   private readonly opened: OwnStore | undefined;
   private readonly timers = new Set<NodeJS.Timeout>();
+  private beating: Promise<void> | undefined;
 
   constructor(
     readonly keyspace: Keyspace,
@@ -94,8 +104,9 @@ export class Tier implements ColdTier, Place {
     return { image, fields, oldKeys: [], prepare, onPlaced: () => this.tidyLater(thread.id, this.graceMs) };
   }
 
-  removeAll(thread: Thread, meta: Meta): Promise<void> {
-    return purge(this, thread, meta);
+  async removeAll(thread: Thread, meta: Meta): Promise<void> {
+    await purge(this, thread, meta);
+    if (meta.owner !== undefined) await unlistThread(thread, unpackOwner(meta.owner));
   }
 
   removeSpares(thread: Thread): Promise<void> {
@@ -109,9 +120,15 @@ export class Tier implements ColdTier, Place {
   }
 
   async expectExpiry(thread: Thread): Promise<void> {
-    if (!this.objects.canList) return;
-    const ids = objectsOf((await describeRaw(thread))?.meta ?? {});
-    for (const object of parseIds(ids)) await vouchFor(thread, object);
+    const meta = (await describeRaw(thread))?.meta ?? {};
+    for (const object of parseIds(objectsOf(meta))) await keepFindable(thread, object, { owner: meta.owner });
+  }
+
+  /** Calls that come together share one, since each would leave a heartbeat of its own. */
+  beat(operation: Operation): Promise<void> {
+    return (this.beating ??= this.folder({ operation })
+      .then((folder) => beat(this.objects, { keyspace: this.keyspace, operation }, folder))
+      .finally(() => (this.beating = undefined)));
   }
 
   /** Removes an object, unless it has held the thread since it had this note. Says whether it did. */
@@ -131,13 +148,18 @@ export class Tier implements ColdTier, Place {
   async tidy(thread: Thread, meta: Meta): Promise<void> {
     const spares = sparesOf(meta);
     let wait = Infinity;
+    let isNeededElsewhere: IsNeededElsewhere | undefined;
     for (const object of parseIds(spares.keys())) {
       const note = spares.get(object.id)!;
       // A spare that has never held the thread has its own time as its note.
       if (spareSince(note) === object.time && mayBeOnItsWay(object)) continue;
       const left = this.graceLeft(spareSince(note));
-      if (left > 0) wait = Math.min(wait, left);
-      else await this.remove(thread, object, note);
+      if (left > 0) {
+        wait = Math.min(wait, left);
+        continue;
+      }
+      isNeededElsewhere ??= await lookForCopies(this.objects, thread, this.graceMs);
+      if (!isNeededElsewhere(object, spareSince(note))) await this.remove(thread, object, note);
     }
     this.tidyLater(thread.id, wait);
   }

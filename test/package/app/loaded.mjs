@@ -1,5 +1,5 @@
 // Prints, as JSON, the optional parts that the process has loaded after each thing that it does.
-import { readFileSync } from "node:fs";
+import { mkdirSync, readFileSync } from "node:fs";
 import { Session } from "node:inspector";
 import { createRequire } from "node:module";
 import { fileURLToPath } from "node:url";
@@ -25,7 +25,9 @@ function loaded() {
 
 const { RedisDeltaSaver } = await load("langgraph-redis-delta");
 const { MessagesAnnotation, START, StateGraph } = await load("@langchain/langgraph");
-const saver = new RedisDeltaSaver(url, { prefix, offload: { url: new URL("objects", import.meta.url) } });
+const objects = new URL("objects", import.meta.url);
+mkdirSync(objects, { recursive: true });
+const saver = new RedisDeltaSaver(url, { prefix, offload: { url: objects } });
 await new StateGraph(MessagesAnnotation)
   .addNode("reply", () => ({ messages: ["Hello."] }))
   .addEdge(START, "reply")

@@ -1,0 +1,47 @@
+// A thread's objects outlive it when it expires, and its entry in the owner's index does not. So an owner also has a list of
+// the threads that have had objects, which never expires. An entry goes with a deletion, an erasure, or the sweep that
+// finds no object of its thread.
+import { memberOf, ownerKeys, ownerStem, ownerTag, ownerTagOf } from "../format/keys.js";
+import { describeRaw } from "../log/describe.js";
+import { objectsOf } from "../log/objects.js";
+import type { Thread } from "../log/thread.js";
+import { type IndexEntry, OwnerIndex } from "./owner-index.js";
+
+type Caller = Pick<Thread, "keyspace" | "operation">;
+
+/** What the list's key has after the name of the index's. */
+const SUFFIX = ":objects";
+
+export const objectListOf = ({ keyspace, operation }: Caller, owner: string): OwnerIndex =>
+  new OwnerIndex(keyspace, operation, ownerTag(owner), SUFFIX);
+
+/** To call before an object of the owner's thread is written. */
+export async function listThread({ keyspace, operation, id }: Thread, owner: string): Promise<void> {
+  const keys = [ownerKeys(keyspace.settings.prefix, ownerTag(owner)).index + SUFFIX];
+  await keyspace.connection.run(operation, { script: "note-objects", keys, args: [memberOf(id)], replicate: true });
+}
+
+/** To call before a thread that exists becomes the owner's. */
+export async function listIfItHasObjects(thread: Thread, owner: string): Promise<void> {
+  if (objectsOf((await describeRaw(thread))?.meta ?? {}).length > 0) await listThread(thread, owner);
+}
+
+export async function unlistThread(thread: Thread, owner: string): Promise<void> {
+  await objectListOf(thread, owner).update([{ threadId: thread.id, seen: Number.MAX_SAFE_INTEGER }]);
+}
+
+/** Removes the entries that `isSpare` picks from the lists of all owners. */
+export async function trimObjectLists(caller: Caller, isSpare: (entry: IndexEntry) => boolean): Promise<void> {
+  const { keyspace, operation } = caller;
+  const { prefix } = keyspace.settings;
+  for await (const keys of keyspace.connection.scan(operation, ownerStem(prefix))) {
+    const lists = keys.filter((key) => key.endsWith(SUFFIX));
+    const tags = lists.flatMap((key) => ownerTagOf(prefix, key.slice(0, -SUFFIX.length)) ?? []);
+    await operation.together(tags, async (tag) => {
+      const list = new OwnerIndex(keyspace, operation, tag, SUFFIX);
+      for await (const { entries } of list.scan()) {
+        await list.update(entries.filter(isSpare).map(({ threadId, score }) => ({ threadId, seen: score })));
+      }
+    });
+  }
+}
