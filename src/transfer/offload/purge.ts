@@ -1,13 +1,14 @@
 // Deleting and rewriting a thread must leave none of its older objects, and Redis may not know them all: a crash or a
 // restore can have undone an offload. What ties an object to the thread is its life. Another deployment that shares the
 // place may have a thread of the same id, but never of the same life.
-import { isError } from "../../errors.js";
 import type { Image } from "../../format/image.js";
 import { parseVersion } from "../../format/version.js";
 import { describeRaw } from "../../log/describe.js";
+import { unlessUnreadable } from "../../log/lifecycle.js";
 import { objectsOf, sparesOf } from "../../log/objects.js";
 import type { Meta, Thread } from "../../log/thread.js";
 import type { Finder } from "./finder.js";
+import { findPlace } from "./heartbeats.js";
 import { dropEntry, entryOf, noteLate } from "./ledger.js";
 import { mayBeOnItsWay, type ObjectId, objectName, parseIds } from "./object-name.js";
 import type { GuardedStore } from "./object-store.js";
@@ -19,11 +20,6 @@ export interface Place {
   folder(thread: Thread): Promise<string>;
   /** Nothing when the store does not have it. */
   open(thread: Thread, object: ObjectId): Promise<Image | undefined>;
-}
-
-function unlessUnreadable(error: unknown): undefined {
-  if (isError(error, "THREAD_TORN", "DATA_DAMAGED", "OBJECT_DAMAGED")) return undefined;
-  throw error;
 }
 
 /** Nothing for an object of version 1 that cannot be opened. */
@@ -56,6 +52,7 @@ async function unnamed(place: Place, thread: Thread, meta: Meta, found: readonly
 
 /** Removes the spares of `meta`, which have been given up, and the thread's objects that Redis does not name. */
 export async function purge(place: Place, thread: Thread, meta: Meta): Promise<void> {
+  await findPlace(place.objects, thread);
   const spares = parseIds(sparesOf(meta).keys());
   const folders = new Set([await place.folder(thread), ...spares.map(({ folder }) => folder)]);
   const found = (await Promise.all([...folders].map((folder) => place.finder.find(folder, thread.id)))).flat();
@@ -66,7 +63,7 @@ export async function purge(place: Place, thread: Thread, meta: Meta): Promise<v
   }
   for (const object of spares) {
     const mayBeLate = mayBeOnItsWay(object) && !found.some(({ id }) => id === object.id);
-    if (mayBeLate && place.objects.canList) await noteLate(thread, object);
+    if (mayBeLate) await noteLate(thread, object);
     await place.objects.delete(objectName(thread.id, object));
   }
 }
