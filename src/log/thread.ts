@@ -70,6 +70,8 @@ export interface ColdTier {
   load(thread: Thread, object: string, meta: Meta): Promise<Shelved>;
   /** Removes all the objects of a thread that is being deleted. Those that `meta` names have been given up. */
   removeAll(thread: Thread, meta: Meta): Promise<void>;
+  /** Removes the objects that expired threads of this id have left. Those of a thread that exists stay. */
+  removeExpired(thread: Thread): Promise<void>;
   /** Removes every object of a thread but the one that holds it, whether Redis names it or not. */
   removeSpares(thread: Thread): Promise<void>;
   /** To call before a thread gets a TTL, so that its objects can be removed once it has expired. */

@@ -45,10 +45,9 @@ async function erase(thread: Thread, entry: IndexEntry, now: number, erasure: Ow
   return "erased";
 }
 
-/** Removes the objects that expired threads of this id have left. Those of a thread that exists stay. */
 async function eraseObjects(thread: Thread): Promise<Fate> {
   if (!thread.keyspace.coldTier) throw threadOffloaded();
-  await thread.keyspace.coldTier.removeAll(thread, {});
+  await thread.keyspace.coldTier.removeExpired(thread);
   return "erased";
 }
 

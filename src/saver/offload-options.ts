@@ -5,8 +5,7 @@ import { delayMs, optionsObject, withMethods } from "../options.js";
 import type { ObjectStore } from "../transfer/offload/object-store.js";
 import type { S3Location } from "../transfer/offload/s3-store.js";
 
-const EXPECTED =
-  "expected file:///absolute/path, s3://bucket/path, or an object with the methods put, get, delete and list";
+const EXPECTED = "expected file:///absolute/path, s3://bucket/path, or an object with the methods put, get and delete";
 const S3_PARAMETERS = ["endpoint", "region", "forcePathStyle"];
 const DAY_MS = 86_400_000;
 
@@ -37,7 +36,7 @@ export function locationOf(text: string): string | S3Location {
   return fileURLToPath(url);
 }
 
-const ownStore = withMethods<ObjectStore>("put", "get", "delete", "list");
+const ownStore = withMethods<ObjectStore>("put", "get", "delete");
 
 const url = z.custom<string | URL | ObjectStore>().check(({ value, issues }) => {
   try {

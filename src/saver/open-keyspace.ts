@@ -21,6 +21,7 @@ function deferredTier(keyspace: Keyspace, settings: OffloadSettings): DeferredTi
     load: async (...args) => (await loaded()).load(...args),
     removeAll: async (...args) => (await loaded()).removeAll(...args),
     removeSpares: async (thread) => (await loaded()).removeSpares(thread),
+    removeExpired: async (thread) => (await loaded()).removeExpired(thread),
     expectExpiry: async (thread) => (await loaded()).expectExpiry(thread),
     close: () => tier?.close(),
   };

@@ -13,7 +13,7 @@ import { useKeyspace } from "../support/use-keyspace.js";
 const keyspace = useKeyspace();
 const config = threadConfig();
 
-/** A saver whose user may run every command but one. Without UNLINK it writes, and never seals. */
+/** A saver whose user may run every command but one. Without HDEL it writes, and never seals. */
 async function saverWithout(command: string, options = {}) {
   await keyspace.redis.client.call("ACL", "SETUSER", command, "on", ">word", "~*", "&*", "+@all", `-${command}`);
   const client = new Redis(keyspace.redis.url, { username: command, password: "word" });
@@ -27,26 +27,49 @@ describe.each(["unlink", "persist", "pttl", "pexpireat", "rename", "hkeys"])("a 
     ["prune", (saver) => saver.prune("t", { keepLast: 1 })],
   ])("leaves the thread whole when trying to %s", async (_, work) => {
     const expires = command === "pexpireat";
-    const writer = await saverWithout("unlink", expires ? { defaultTTL: 5 } : {});
+    const writer = await saverWithout("hdel", expires ? { defaultTTL: 5 } : {});
     await putLine(writer, config, 3, (step) => ({ text: textOf(step) }));
     await work(await saverWithout(command)).catch((error) => expect(error).toMatchObject({ code: "ACCESS_DENIED" }));
     expect(await readValues(keyspace.saver(), config)).toEqual({ text: textOf(2) });
     // What a refused prune has built aside runs out within a minute.
     const lasting = (await keyspace.ttls()).filter((ms) => (expires ? ms > 60_000 : ms === -1));
-    expect(lasting).toHaveLength(2);
+    expect(lasting).toHaveLength(command === "unlink" && _ === "compact" ? 3 : 2);
   });
 });
 
+it.each(["xadd", "hset", "hdel", "unlink", "xtrim", "time", "exists", "hmget", "pexpireat"])(
+  "a user who may not %s leaves a thread that is whole and goes on",
+  async (command) => {
+    const first = keyspace.saver();
+    let head = await putValues(first, config, { text: "first" });
+    await first.end();
+    const limited = await saverWithout(command, { defaultTTL: 5 });
+    const denied = (error) => void expect(error).toMatchObject({ code: "ACCESS_DENIED" });
+    for (const step of [1, 2, 3]) {
+      head = (await putValues(limited, head, { text: textOf(step, 20_000) }).catch(denied)) ?? head;
+    }
+    await putValues(limited, threadConfig("new"), { text: "new" }).catch(denied);
+    await limited.end();
+
+    const next = keyspace.saver();
+    for (const id of ["t", "new"]) {
+      await putValues(next, (await next.getTuple(threadConfig(id)))?.config ?? threadConfig(id), { text: "last" });
+      expect(await readValues(keyspace.saver(), threadConfig(id))).toEqual({ text: "last" });
+      expect(await next.verify(id)).toMatchObject({ ok: true });
+    }
+  },
+);
+
 it("compacts a tail of values that do not compress", async () => {
   const values = { a: new Uint8Array(randomBytes(300_000)), b: new Uint8Array(randomBytes(300_000)) };
-  await putValues(await saverWithout("unlink"), config, values);
+  await putValues(await saverWithout("hdel"), config, values);
   await keyspace.saver().compact("t");
   expect(await keyspace.saver().verify("t")).toMatchObject({ ok: true, checkpoints: 1 });
   expect(Buffer.compare((await readValues(keyspace.saver(), config)).b, values.b)).toBe(0);
 });
 
 it("reads a long tail that is sealed again and again between the replies", async () => {
-  const writer = await saverWithout("unlink");
+  const writer = await saverWithout("hdel");
   let [head, last] = [config, ""];
   const grow = async () => {
     const values = () => ({ text: (last = randomBytes(7500).toString("base64")) });
@@ -74,7 +97,7 @@ it("builds no snapshot on a write that has yet to land", async () => {
   const other = keyspace.saver();
   const sealed = await putValues(other, plain, { filler: textOf("filler", 40_000), list: listAt(0) });
   await other.end();
-  await putLine(await saverWithout("unlink"), sealed, 70, (step) => ({ list: listAt(step + 1) }));
+  await putLine(await saverWithout("hdel"), sealed, 70, (step) => ({ list: listAt(step + 1) }));
   await saver.getTuple(config);
   // The thread has been quiet for so long that the waiting process seals it.
   const now = performance.now.bind(performance);

@@ -58,6 +58,8 @@ describe("erasing an owner removes the object of an expired thread", () => {
     await offloaded("ann");
     await expire();
     expect(await codeOf(keyspace.saver().deleteThreads({ owner: "ann" }))).toBe("THREAD_OFFLOADED");
+    const unlisted = keyspace.saver({ offload: { url: { put: outage, get: outage, delete: outage } } });
+    await expect(unlisted.deleteThreads({ owner: "ann" })).rejects.toThrow(/has no `list`/);
     url.before("delete", outage);
     expect(await codeOf(erase())).toBe("OBJECT_STORE_FAILED");
     await erase();

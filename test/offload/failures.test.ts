@@ -83,12 +83,6 @@ describe("an offloaded thread never reads as a new one", () => {
   });
 });
 
-it("refuses a store that cannot list, in which an erasure could miss objects", () => {
-  const unlisted = { put: outage, get: outage, delete: outage };
-  const refusal = { code: "INVALID_OPTION", message: expect.stringContaining("put, get, delete and list") };
-  expect(() => saver({ url: unlisted })).toThrow(expect.objectContaining(refusal));
-});
-
 it("names the package to install when an s3:// URL finds no SDK, and loses nothing", async () => {
   // Were the SDK loaded after all, it must not go looking for credentials.
   for (const name of ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"]) vi.stubEnv(name, "test");
@@ -209,6 +203,17 @@ describe("deleting", () => {
     await readChat(saver());
     await expect(keyspace.saver().deleteThread("t")).rejects.toMatchObject({ code: "THREAD_OFFLOADED" });
     expect(await readChat(keyspace.saver())).toEqual(transcript(2));
+  });
+
+  it("removes every object through a store that cannot list", async () => {
+    const unlisted = { put: url.put.bind(url), get: url.get.bind(url), delete: url.delete.bind(url) };
+    for (const turn of [2, 3]) {
+      await chat(saver({ url: unlisted }), turn, turn + 1);
+      await saver({ url: unlisted }).offload("t");
+    }
+    expect(names()).toHaveLength(3);
+    await saver({ url: unlisted }).deleteThread("t");
+    expect(names()).toEqual([]);
   });
 
   it("removes nothing for a caller that has lost the lock", async () => {

@@ -85,9 +85,9 @@ describe.each(["an empty mount point", "no directory"])("a volume that has left 
   });
 });
 
-it("does not make its directory for a first offload, since that may be on a volume which is away", async () => {
+it("makes its directory for a first offload", async () => {
   await chat(saver(), 0, 1);
   unmount("no directory");
-  await expect(saver().offload("t")).rejects.toMatchObject(NOT_MOUNTED);
-  expect(readdirSync(directory.path)).toEqual(["away"]);
+  await saver().offload("t");
+  expect(await readChat(saver())).toEqual(transcript(1));
 });

@@ -171,7 +171,7 @@ it.each([
   ["s3://key:hunter2@bucket/path", /^(?!.*hunter2).*credentials/],
   ["s3://bucket/path?regoin=x", /unknown parameter "regoin"/],
   ["s3://bucket?endpoint=localhost:9000", /endpoint must be/],
-  [{ put() {}, get() {} }, /put, get, delete and list/],
+  [{ put() {}, get() {} }, /put, get and delete/],
   [undefined, /offload\.url/],
 ])("refuses the URL %j", (url, message) => {
   expect(() => saver({ offload: { url } })).toThrow(message);

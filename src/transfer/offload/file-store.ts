@@ -37,12 +37,11 @@ export class FileStore implements OwnStore {
   async assertMounted(path: string): Promise<void> {
     const directory = join(this.root, path);
     if (await stat(directory).catch(unlessMissing)) return;
-    throw new Error(`Mount its volume or, if that is new or lost for good, create ${directory}`);
+    throw new Error(`Mount its volume or, if that is lost for good, create ${directory}`);
   }
 
   async put(name: string, bytes: Uint8Array): Promise<void> {
     const path = join(this.root, name);
-    await this.assertMounted("");
     await makeDirectory(dirname(path));
     const file = await open(path, "w", 0o600);
     try {

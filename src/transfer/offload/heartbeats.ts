@@ -40,6 +40,7 @@ export async function findPlace(objects: GuardedStore, caller: Caller): Promise<
 /** Leaves a heartbeat if one is due. They all go to the `folder` of the first, even if the database's number has changed. */
 export async function beat(objects: GuardedStore, caller: Caller, folder: string): Promise<void> {
   const last = await findPlace(objects, caller);
+  if (!objects.canList) return;
   if (last && Date.now() - timeOf(last.id) < EVERY_MS) return;
   const path = last?.path ?? `${pathOf(folder)}heartbeats/`;
   const name = `${path}${Date.now().toString(36)}-${randomBytes(6).toString("hex")}.${last?.id ?? NONE}`;

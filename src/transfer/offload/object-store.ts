@@ -11,8 +11,8 @@ export interface ObjectStore {
   get(name: string, options: { signal: AbortSignal }): Promise<Uint8Array | null | undefined>;
   /** Succeeds when there is no such object. */
   delete(name: string, options: { signal: AbortSignal }): Promise<unknown>;
-  /** Every name that starts with `prefix`, which ends in `/`. */
-  list(prefix: string, options: { signal: AbortSignal }): AsyncIterable<string>;
+  /** Every name that starts with `prefix`, which ends in `/`. Without it, only objects that Redis names are removed. */
+  list?(prefix: string, options: { signal: AbortSignal }): AsyncIterable<string>;
 }
 
 /** A store that this package opened, and so closes. */
@@ -29,6 +29,10 @@ export class GuardedStore {
     private readonly timeoutMs: number,
     private readonly own: OwnStore | undefined,
   ) {}
+
+  get canList(): boolean {
+    return this.store.list !== undefined;
+  }
 
   async assertMounted(path: string): Promise<void> {
     await this.guard("find", path, async () => this.own?.assertMounted?.(path));
@@ -51,11 +55,12 @@ export class GuardedStore {
     await this.guard("delete", name, (signal) => this.store.delete(name, { signal }));
   }
 
-  /** The time limit applies to each name. */
+  /** The time limit applies to each name. A store that cannot list gives none. */
   async *list(prefix: string): AsyncGenerator<string> {
+    if (!this.canList) return;
     const stop = new AbortController();
     const open = async (): Promise<AsyncIterator<string>> =>
-      this.store.list(prefix, { signal: stop.signal })[Symbol.asyncIterator]();
+      this.store.list!(prefix, { signal: stop.signal })[Symbol.asyncIterator]();
     const names = await this.guard("list", prefix, open);
     try {
       for (;;) {

@@ -63,7 +63,7 @@ export async function purge(place: Place, thread: Thread, meta: Meta): Promise<v
   }
   for (const object of spares) {
     const mayBeLate = mayBeOnItsWay(object) && !found.some(({ id }) => id === object.id);
-    if (mayBeLate) await noteLate(thread, object);
+    if (mayBeLate && place.objects.canList) await noteLate(thread, object);
     await place.objects.delete(objectName(thread.id, object));
   }
 }

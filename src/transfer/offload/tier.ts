@@ -109,6 +109,12 @@ export class Tier implements ColdTier, Place {
     if (meta.owner !== undefined) await unlistThread(thread, unpackOwner(meta.owner));
   }
 
+  async removeExpired(thread: Thread): Promise<void> {
+    if (this.objects.canList || (await describeRaw(thread))) return purge(this, thread, {});
+    const problem = "The thread has expired, and its objects cannot be found in a store that has no `list`";
+    throw new RedisDeltaError("OBJECT_STORE_FAILED", `${problem}. Give the store that method, and erase again.`);
+  }
+
   removeSpares(thread: Thread): Promise<void> {
     return untilSettled(async () => {
       const meta = (await describeRaw(thread))?.meta ?? {};
