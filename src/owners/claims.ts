@@ -91,7 +91,7 @@ export class Claims {
     const { id, cache } = thread;
     const index = indexOf(thread, owner);
     const { score, old } = await index.add(id, cache.state?.ttl ?? this.keyspace.settings.ttlMs, { token });
-    if (cache.state && this.keyspace.coldTier) await listIfItHasObjects(thread, owner);
+    if (cache.state) await listIfItHasObjects(index, id);
     try {
       const state = await send({ owner: packOwner(owner), isIndexed: true });
       this.updater.note(owner, { ...this.useOf(id, state), seen: score, old });

@@ -1,6 +1,7 @@
 import { ownerTag } from "../format/keys.js";
 import type { Thread } from "../log/thread.js";
 import { type LabelledThread, lookAt, type Looked } from "./label.js";
+import { listIfItHasObjects, listThread } from "./object-list.js";
 import { type IndexEntry, type IndexPage, type IndexUpdate, isAwaited, OwnerIndex } from "./owner-index.js";
 
 export interface Confirmed {
@@ -50,10 +51,12 @@ export function longest(ttls: readonly number[]): number | undefined {
   return ttls.includes(0) ? 0 : Math.max(...ttls);
 }
 
-/** Brings some entries into line with their threads. Resolves to how many it removed. */
+/** Brings some entries, and the owner's list of objects, into line with their threads. Resolves to how many it removed. */
 export async function repair(index: OwnerIndex, page: IndexPage): Promise<number> {
   const { owned, removals } = await confirm(index, page);
   await index.update([...removals, ...corrections(owned)], longest(owned.map(({ thread }) => thread.ttlMs)));
+  const withObjects = owned.filter(({ thread }) => thread.hasObjects);
+  await index.operation.together(withObjects, ({ entry }) => listThread(index, index.tag, entry.threadId));
   await restoreEntries(
     index,
     removals.map(({ threadId }) => threadId),
@@ -91,7 +94,8 @@ export async function withEntry<Result>(
   work: () => Promise<Result>,
   checkSource?: () => Promise<void>,
 ): Promise<Result> {
-  const { score } = await index.add(threadId, ttlMs, { isCopy: checkSource !== undefined });
+  const adding = index.add(threadId, ttlMs, { isCopy: checkSource !== undefined });
+  const [{ score }] = await Promise.all([adding, listIfItHasObjects(index, threadId)]);
   await checkSource?.().catch(async (error: unknown) => {
     await drop(index, threadId, score);
     throw error;

@@ -2,6 +2,7 @@ import { isError, type RedisDeltaError } from "../errors.js";
 import { packOwner, ThreadKeys, unpackOwner } from "../format/keys.js";
 import { describeRaw, factsOf, isLegacy } from "../log/describe.js";
 import { convert } from "../log/lifecycle.js";
+import { objectsOf } from "../log/objects.js";
 import { statusOf } from "../log/refusals.js";
 import { moveInRunIndex } from "../log/runs.js";
 import type { Operation } from "../redis/operation.js";
@@ -21,6 +22,7 @@ export interface LabelledThread extends Label {
   /** How long the thread lives after it is used, as far as this process can tell. 0 is for ever. */
   readonly ttlMs: number;
   readonly isLegacy: boolean;
+  readonly hasObjects: boolean;
   /** The field of meta, if the thread has runs. */
   readonly runs: string | undefined;
 }
@@ -54,6 +56,7 @@ export async function lookAt(keyspace: Shared, operation: Operation, threadId: s
       updated: facts.updated,
       ttlMs,
       isLegacy: isLegacy(raw.meta),
+      hasObjects: objectsOf(raw.meta).length > 0,
       runs: raw.meta.runs,
     };
   } catch (error) {

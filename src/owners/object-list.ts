@@ -2,9 +2,8 @@
 // the threads that have had objects, which never expires. An entry goes with a deletion, an erasure, or the sweep that
 // finds no object of its thread.
 import { memberOf, ownerKeys, ownerStem, ownerTag, ownerTagOf } from "../format/keys.js";
-import { describeRaw } from "../log/describe.js";
-import { objectsOf } from "../log/objects.js";
 import type { Thread } from "../log/thread.js";
+import { lookAt } from "./label.js";
 import { type IndexEntry, OwnerIndex } from "./owner-index.js";
 
 type Caller = Pick<Thread, "keyspace" | "operation">;
@@ -15,15 +14,17 @@ const SUFFIX = ":objects";
 export const objectListOf = ({ keyspace, operation }: Caller, owner: string): OwnerIndex =>
   new OwnerIndex(keyspace, operation, ownerTag(owner), SUFFIX);
 
-/** To call before an object of the owner's thread is written. */
-export async function listThread({ keyspace, operation, id }: Thread, owner: string): Promise<void> {
-  const keys = [ownerKeys(keyspace.settings.prefix, ownerTag(owner)).index + SUFFIX];
-  await keyspace.connection.run(operation, { script: "note-objects", keys, args: [memberOf(id)], replicate: true });
+/** To call before an object of a thread is written. `tag` is its owner's. */
+export async function listThread({ keyspace, operation }: Caller, tag: string, threadId: string): Promise<void> {
+  const keys = [ownerKeys(keyspace.settings.prefix, tag).index + SUFFIX];
+  const args = [memberOf(threadId)];
+  await keyspace.connection.run(operation, { script: "note-objects", keys, args, replicate: true });
 }
 
-/** To call before a thread that exists becomes the owner's. */
-export async function listIfItHasObjects(thread: Thread, owner: string): Promise<void> {
-  if (objectsOf((await describeRaw(thread))?.meta ?? {}).length > 0) await listThread(thread, owner);
+/** To call before a thread that may exist gets the owner of this index. */
+export async function listIfItHasObjects(index: OwnerIndex, threadId: string): Promise<void> {
+  const looked = await lookAt(index.keyspace, index.operation, threadId);
+  if (looked.status === "ok" && looked.hasObjects) await listThread(index, index.tag, threadId);
 }
 
 export async function unlistThread(thread: Thread, owner: string): Promise<void> {

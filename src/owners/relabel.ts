@@ -4,7 +4,6 @@ import type { Thread } from "../log/thread.js";
 import { pauseAfter } from "../retry.js";
 import { dropEntry, indexOf, withEntry } from "./confirm.js";
 import { type Label, type LabelledThread, readLabel, replaceLabel } from "./label.js";
-import { listIfItHasObjects } from "./object-list.js";
 
 const BACKOFF = { firstMs: 4, maxMs: 1000 };
 
@@ -17,7 +16,6 @@ export async function relabel(thread: Thread, change: (label: Label) => Promise<
     const replace = (): Promise<boolean> => replaceLabel(thread, before, label);
     const { owner } = label;
     const isGiven = owner !== undefined && owner !== before.owner;
-    if (isGiven) await listIfItHasObjects(thread, owner);
     if (await (isGiven ? withEntry(indexOf(thread, owner), thread.id, before.ttlMs, replace) : replace())) {
       if (before.owner !== undefined && before.owner !== owner) await dropEntry(thread, before.owner, before.updated);
       return { ...before, ...label };

@@ -1,6 +1,8 @@
 import { beforeEach, describe, expect, it } from "vitest";
+import { rebuildIndexes } from "../../src/owners/rebuild.js";
 import { collectObjects } from "../../src/transfer/offload/collect.js";
-import { as, codeOf, idsOf, indexKey, OWNED, start } from "../owners/support.js";
+import { as, beforeEachCall, codeOf, idsOf, indexKey, OWNED, start } from "../owners/support.js";
+import { deployment } from "../runs/rig.js";
 import { putValues, readValues, threadConfig } from "../support/scripted-thread.js";
 import { useKeyspace } from "../support/use-keyspace.js";
 import { daysLater, MapStore, outage } from "./objects.js";
@@ -25,6 +27,13 @@ async function offloaded(owner?: string) {
   await saver().offload("t");
 }
 
+/** A saver that lets `other` go ahead of its first call of a script. */
+function overtakenAt(script: string, other: () => Promise<unknown>) {
+  const [late, waiting] = [saver(), [other]];
+  beforeEachCall(late, (name) => name === script && waiting.pop()?.());
+  return late;
+}
+
 describe("erasing an owner removes the object of an expired thread", () => {
   it.each(
     Object.entries({
@@ -33,6 +42,32 @@ describe("erasing an owner removes the object of an expired thread", () => {
       "that was handed to them by a saver with no store": () =>
         offloaded("bob").then(() => keyspace.saver().setThreadInfo("t", { owner: "ann" })),
       "that was nobody's when it was offloaded": () => offloaded().then(() => start(saver(), "ann", "t")),
+      "that became theirs through a saver with no store": async () => {
+        await offloaded();
+        await saver().getTuple(threadConfig());
+        await start(keyspace.saver(OWNED), "ann", "t");
+      },
+      "that became theirs with a background run": async () => {
+        await offloaded();
+        const { runs } = deployment(keyspace.redis, { ...OWNED, prefix: keyspace.prefix, offload: { url } });
+        const { runId } = await runs.start("t", { graph: "any", input: {}, configurable: { user_id: "ann" } });
+        await runs.cancel("t", runId);
+      },
+      "that was handed to them as its offload began": async () => {
+        await start(saver(), "bob", "t");
+        await overtakenAt("offload-begin", () => saver().setThreadInfo("t", { owner: "ann" })).offload("t");
+      },
+      "that was offloaded as it was handed to them": async () => {
+        await start(saver(), "bob", "t");
+        await overtakenAt("relabel", () => saver().offload("t")).setThreadInfo("t", { owner: "ann" });
+      },
+      "that was reindexed after the owner's keys were lost": async () => {
+        await offloaded("ann");
+        const index = indexKey(keyspace.prefix, "ann");
+        await keyspace.redis.client.del(index, `${index}:objects`);
+        const { keyspace: own } = saver();
+        await rebuildIndexes(own, own.operation("reindex", undefined, { paged: true }));
+      },
     }),
   )("%s", async (_, arrange) => {
     await arrange();

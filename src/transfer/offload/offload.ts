@@ -80,7 +80,8 @@ async function depart(
     encodeObject({ threadId: thread.id, object: object.id, runs }, image),
   ];
   signal?.throwIfAborted();
-  await keepFindable(thread, object, described);
+  // Whoever hands the thread over from here on finds the object noted. Until that note, it may have got another owner.
+  await keepFindable(thread, object, { owner: (await describeRaw(thread))?.meta.owner });
   await tier.objects.put(name, bytes);
   // This is about to be the only copy.
   if (!(await tier.objects.get(name))?.equals(bytes)) throw notReadBack(name);

@@ -1,6 +1,6 @@
 import { damaged, quote, RedisDeltaError } from "../../errors.js";
 import type { Image } from "../../format/image.js";
-import { unpackOwner } from "../../format/keys.js";
+import { ownerTag, unpackOwner } from "../../format/keys.js";
 import { describeRaw, isLegacy } from "../../log/describe.js";
 import type { Keyspace } from "../../log/keyspace.js";
 import { deleteThread } from "../../log/lifecycle.js";
@@ -50,7 +50,8 @@ export const spareSince = (note: string): number => Number(/\d+/.exec(note)?.[0]
 
 /** Lets a sweep and an erasure find an object once its thread has expired. */
 export async function keepFindable(thread: Thread, object: ObjectId, { owner }: Pick<Facts, "owner">): Promise<void> {
-  await Promise.all([vouchFor(thread, object), owner !== undefined && listThread(thread, unpackOwner(owner))]);
+  const listing = owner !== undefined && listThread(thread, ownerTag(unpackOwner(owner)), thread.id);
+  await Promise.all([vouchFor(thread, object), listing]);
 }
 
 /** The objects of one keyspace. Redis alone says which of them holds a thread. */
