@@ -72,6 +72,8 @@ export interface ColdTier {
   removeAll(thread: Thread, meta: Meta): Promise<void>;
   /** Removes the objects that expired threads of this id have left. Those of a thread that exists stay. */
   removeExpired(thread: Thread): Promise<void>;
+  /** To call once a thread that goes on has ceased to be this owner's. */
+  disown(thread: Thread, owner: string): Promise<void>;
   /** Removes every object of a thread but the one that holds it, whether Redis names it or not. */
   removeSpares(thread: Thread): Promise<void>;
   /** To call before a thread gets a TTL, so that its objects can be removed once it has expired. */

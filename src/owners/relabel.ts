@@ -17,7 +17,10 @@ export async function relabel(thread: Thread, change: (label: Label) => Promise<
     const { owner } = label;
     const isGiven = owner !== undefined && owner !== before.owner;
     if (await (isGiven ? withEntry(indexOf(thread, owner), thread.id, before.ttlMs, replace) : replace())) {
-      if (before.owner !== undefined && before.owner !== owner) await dropEntry(thread, before.owner, before.updated);
+      if (before.owner !== undefined && before.owner !== owner) {
+        await dropEntry(thread, before.owner, before.updated);
+        await thread.keyspace.coldTier?.disown(thread, before.owner);
+      }
       return { ...before, ...label };
     }
     // Those who lost come back spread out, or each round would again have one winner.

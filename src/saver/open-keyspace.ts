@@ -22,6 +22,7 @@ function deferredTier(keyspace: Keyspace, settings: OffloadSettings): DeferredTi
     removeAll: async (...args) => (await loaded()).removeAll(...args),
     removeSpares: async (thread) => (await loaded()).removeSpares(thread),
     removeExpired: async (thread) => (await loaded()).removeExpired(thread),
+    disown: async (...args) => (await loaded()).disown(...args),
     expectExpiry: async (thread) => (await loaded()).expectExpiry(thread),
     close: () => tier?.close(),
   };

@@ -97,7 +97,8 @@ async function publish(target: Thread, log: Image, image: ThreadImage, publishin
   const kept = stamp === undefined ? undefined : old;
   const owner = image.owner ?? ownerOf(kept);
   // An erasure of the old owner will not find this thread, so their objects cannot wait for their grace.
-  const dispossesses = old?.owner !== undefined && ownerOf(old) !== owner && objectsOf(meta).length > 0;
+  const loser = ownerOf(old) === owner ? undefined : ownerOf(old);
+  const dispossesses = loser !== undefined && objectsOf(meta).length > 0;
   const { coldTier } = target.keyspace;
   if ((dispossesses || old?.object !== undefined) && !coldTier) throw threadOffloaded();
   const ttl = publishing.ttl ?? image.ttl ?? kept?.ttl;
@@ -133,6 +134,7 @@ async function publish(target: Thread, log: Image, image: ThreadImage, publishin
   if (owner === undefined) await store();
   else await withEntry(indexOf(target, owner), target.id, ttl ?? target.keyspace.settings.ttlMs, store, checkSource);
   if (dispossesses) await coldTier!.removeSpares(target);
+  if (loser !== undefined) await coldTier?.disown(target, loser);
 }
 
 /** Stores an image as `target`, whole or not at all. Throws `THREAD_EXISTS` if one of the terms does not hold. */

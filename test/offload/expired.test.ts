@@ -110,6 +110,28 @@ it("erasing an owner leaves the objects of a thread that they have handed over",
 });
 
 it.each([
+  ["handed over", (own) => own.setThreadInfo("t", { owner: "bob" })],
+  ["overwritten", (own) => start(own, "bob", "other").then(() => own.copyThread("other", "t", { overwrite: true }))],
+])("a store with no list lets an owner be erased whose thread was %s and then deleted", async (_, change) => {
+  const own = keyspace.saver({ ...OWNED, offload: { url: Object.assign(url, { list: undefined }) } });
+  await offloaded("ann");
+  await change(own);
+  await own.deleteThread("t");
+  expect([url.objects.size, await idsOf(own, "ann")]).toEqual([0, []]);
+  await own.end();
+  expect(await erase()).toEqual({ deleted: 0 });
+});
+
+it("a store with no list refuses to erase an expired thread that the owner's index still has", async () => {
+  await offloaded("ann");
+  await keyspace.redis.client.pexpire(`${keyspace.prefix}:{t}:meta`, 0);
+  const unlisted = keyspace.saver({ offload: { url: { put: outage, get: outage, delete: outage } } });
+  await expect(unlisted.deleteThreads({ owner: "ann" })).rejects.toThrow(/has no `list`/);
+  await erase();
+  expect(url.objects.size).toBe(0);
+});
+
+it.each([
   ["deleted", () => saver().deleteThread("t")],
   ["expired and swept", async () => (await expire(), await sweep(0), await sweep(36))],
 ])("nothing stays of an owner whose offloaded thread is %s", async (_, end) => {

@@ -111,9 +111,17 @@ export class Tier implements ColdTier, Place {
   }
 
   async removeExpired(thread: Thread): Promise<void> {
-    if (this.objects.canList || (await describeRaw(thread))) return purge(this, thread, {});
+    if (this.objects.canList) return purge(this, thread, {});
+    // The erasure may have left its mark in the place of the thread.
+    const raw = await describeRaw(thread);
+    if (raw && !raw.meta.erased) return;
     const problem = "The thread has expired, and its objects cannot be found in a store that has no `list`";
     throw new RedisDeltaError("OBJECT_STORE_FAILED", `${problem}. Give the store that method, and erase again.`);
+  }
+
+  /** Where objects can be listed, the entry stays for those of the owner's expired threads of this id. */
+  async disown(thread: Thread, owner: string): Promise<void> {
+    if (!this.objects.canList) await unlistThread(thread, owner);
   }
 
   removeSpares(thread: Thread): Promise<void> {
