@@ -1,6 +1,9 @@
 // A thread's objects outlive it when it expires, and its entry in the owner's index does not. So an owner also has a list of
 // the threads that have had objects, which never expires. An entry goes with a deletion, an erasure, or the sweep that
 // finds no object of its thread.
+//
+// The list is the sorted set `<prefix>:o:{<owner's tag>}:objects`. A member is a thread's id as `memberOf` gives it, and its
+// score is when it was last listed, in ms by Redis's clock.
 import { memberOf, ownerKeys, ownerStem, ownerTag, ownerTagOf } from "../format/keys.js";
 import type { Thread } from "../log/thread.js";
 import { lookAt } from "./label.js";

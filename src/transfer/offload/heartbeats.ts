@@ -1,10 +1,13 @@
 // A copy of a Redis names the original's objects, and nothing in its data tells it from a Redis that has restarted. Only
 // the place can show that another one is alive. So each day that it is used, a Redis puts an empty object there,
 //
-//   <folder>-2/heartbeats/<time>-<token>.<the heartbeat before, or "none">
+//   <folder>-2/heartbeats/<time>-<token>.<parent>
 //
-// and notes that name in its ledger. The heartbeats of a Redis and its copies thus form a tree, which forks where they
-// parted. A restore, a crash or a race leaves a branch too, which only delays a removal until that branch has aged.
+// and notes that name in its ledger. The time is in ms, in base 36, and the token is 12 random hex digits. The parent is
+// the `<time>-<token>` of the heartbeat before, or "none".
+//
+// The heartbeats of a Redis and its copies thus form a tree, which forks where they parted. A restore, a crash or a race
+// leaves a branch too, which only delays a removal until that branch has aged.
 import { randomBytes } from "node:crypto";
 import { type Caller, lastHeartbeat, noteHeartbeat } from "./ledger.js";
 import { LONGEST_OFFLOAD_MS, type ObjectId, pathOf } from "./object-name.js";
