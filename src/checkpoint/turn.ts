@@ -55,8 +55,8 @@ const taskOf = ({ id, taskId }: WritesRecord | WritesChange): string => `${id} $
 export class Turn implements Guard {
   /** Lets the turn's calls share what they know, even where the cache is off or has no room for it. */
   cache: ThreadCache | undefined;
-  /** Set once a write of the root graph has failed. LangGraph rejects the run then, but may first go on to its end. */
-  hasFailed = false;
+  /** The checkpoints and tasks of the root graph whose writes have failed, unless the application has repeated those. */
+  failed: Set<string | undefined> | undefined;
   private life: string | undefined;
   /** The version as of its read or its last write. While the thread is there, nobody else has written. */
   private known: Version | undefined;
@@ -90,6 +90,11 @@ export class Turn implements Guard {
     if (!reader.view.exists || (this.start.isNamed && !this.hasWritten)) return undefined;
     if (reader.version === this.known && !this.takenNamespaces && !this.takenInputs) return undefined;
     return this.checkOthers(reader, changes);
+  }
+
+  /** LangGraph rejects a run after a failed write, but may first go on to its end. */
+  get hasFailed(): boolean {
+    return this.failed !== undefined && this.failed.size > 0;
   }
 
   get isRefused(): boolean {

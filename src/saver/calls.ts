@@ -151,7 +151,7 @@ export class Calls {
     metadata: CheckpointMetadata,
     newVersions: ChannelVersions,
   ): Promise<RunnableConfig> {
-    return this.write("put", config, metadata, (thread, capture) => {
+    return this.write("put", checkpoint?.id, config, metadata, (thread, capture) => {
       const change = capture.checkpoint(checkpoint, metadata, newVersions);
       const { namespace, id, header } = change;
       assertAfterParent(id, header.parentId);
@@ -162,7 +162,7 @@ export class Calls {
   }
 
   putWrites(config: RunnableConfig, writes: PendingWrite[], taskId: string, taskPath?: string): Promise<void> {
-    return this.write("putWrites", config, undefined, (_, capture) => {
+    return this.write("putWrites", taskId, config, undefined, (_, capture) => {
       this.subgraphs.check(config, writes);
       return { change: capture.writes(writes, taskId, taskPath), checked: undefined, result: undefined };
     });
@@ -225,9 +225,10 @@ export class Calls {
     this.keyspace.remember(thread);
   }
 
-  /** `checked` is a promise that the write waits for, and that may refuse it. */
+  /** `id` is the checkpoint's or the task's. `checked` is a promise that the write waits for, and that may refuse it. */
   private write<Result>(
     name: string,
+    id: string | undefined,
     config: RunnableConfig,
     metadata: CheckpointMetadata | undefined,
     describe: (
@@ -240,6 +241,7 @@ export class Calls {
       const thread = this.thread(name, threadOf(config), { paged: pendingMigration !== undefined }, config);
       const { operation } = thread;
       const run = this.turns.of(config, thread.id);
+      run?.failed?.delete(id);
       let written = operation.run(() => {
         const owner = this.owners.of(config) ?? run?.start.owner;
         const capture = new ChangeCapture(this.keyspace.codec, thread.cache.view?.values.catalog, this.ids, config);
@@ -266,14 +268,15 @@ export class Calls {
           result,
         );
       });
-      if (run && !config.configurable?.checkpoint_ns) written = written.catch((error) => this.fail(run, thread, error));
+      if (run && !config.configurable?.checkpoint_ns)
+        written = written.catch((error) => this.fail(run, id, thread, error));
       return this.subgraphs.watch(config, isInRun(config) ? survivable(written) : written);
     });
   }
 
   /** LangGraph rejects a run at its first failed write. The others must not land after its caller has spoken again. */
-  private async fail(run: Turn, thread: Thread, error: unknown): Promise<never> {
-    run.hasFailed = true;
+  private async fail(run: Turn, id: string | undefined, thread: Thread, error: unknown): Promise<never> {
+    (run.failed ??= new Set()).add(id);
     if (!run.isRefused && !isError(error, "TIMEOUT", "NOT_REPLICATED")) {
       await this.writes.woundDown(thread.id, lockTokenOf(thread), this.keyspace.settings.timeoutMs);
     }

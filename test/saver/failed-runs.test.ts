@@ -82,3 +82,23 @@ it("passes by what a run goes on to write, after one of its writes has failed", 
   expect(notes).toEqual(["x", "a", "b", "y", "a", "b", "c"]);
   expect((await line(keyspace.saver(), list).getState(threadConfig())).values.notes).toEqual(notes);
 });
+
+it("does not pass by a run whose failed write the application has repeated", async () => {
+  const list = LISTS["an ordinary channel"];
+  const [repeating, other] = [keyspace.saver(), keyspace.saver()];
+  await line(other, list).invoke({ notes: ["first"] }, threadConfig());
+  const write = repeating.put.bind(repeating);
+  let calls = 0;
+  repeating.put = async (...args) => {
+    if (calls++ > 0) return write(...args);
+    await keyspace.redis.client.config("SET", "maxmemory", 1);
+    const failure = await write(...args).catch((error) => error);
+    await keyspace.redis.client.config("SET", "maxmemory", 0);
+    expect(failure).toMatchObject({ code: "OUT_OF_MEMORY" });
+    return write(...args);
+  };
+  const config = { ...threadConfig(), durability: "exit" as const };
+  afterNextRead(other, () => line(repeating, list).invoke({ notes: ["x"] }, config));
+  await expect(line(other, list).invoke({ notes: ["y"] }, config)).rejects.toMatchObject({ code: "THREAD_CONFLICT" });
+  expect((await line(other, list).getState(config)).values.notes).toContain("x");
+});
