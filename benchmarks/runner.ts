@@ -2,12 +2,14 @@ import { fileURLToPath } from "node:url";
 import { build } from "esbuild";
 import type { Flavor } from "../test/support/servers/redis-server.js";
 import { JobProcess } from "./measure/job-process.js";
+import { medians } from "./measure/sampling.js";
 import { Turnstile } from "./measure/turnstile.js";
 import { CONTENDERS, isPeer, type SaverName } from "./savers/contenders.js";
 import type { Bench, Given, Job } from "./section.js";
 import { type Server, startServer, WHY_MISSING } from "./servers.js";
 
 const HERE = fileURLToPath(new URL(".", import.meta.url));
+const RUNS = 5;
 const PROFILES = `${HERE}results/profiles`;
 
 export interface RunnerOptions {
@@ -116,6 +118,21 @@ export class Runner implements Bench {
       const result = results.get(saver);
       return result === undefined ? [] : [{ saver, result }];
     });
+  }
+
+  async inRuns<Input, Output>(
+    job: Job<Input, Output>,
+    savers: SaverName[],
+    inputFor: (saver: SaverName) => Given<Input>,
+  ): Promise<{ saver: SaverName; result: Output }[]> {
+    const first = await this.inTurns(job, savers, inputFor);
+    const [all, repeated] = [[...first], savers.filter((saver) => !isPeer(saver))];
+    const runs = this.full ? Math.min(RUNS, this.size(RUNS)) : 1;
+    for (let run = 1; run < runs; run++) all.push(...(await this.inTurns(job, repeated, inputFor)));
+    return first.map(({ saver }) => ({
+      saver,
+      result: medians(all.filter((row) => row.saver === saver).map(({ result }) => result)),
+    }));
   }
 
   async #serverFor(saver: SaverName): Promise<Server | undefined> {

@@ -26,6 +26,8 @@ export interface Bench {
     savers: SaverName[],
     inputFor: (saver: SaverName) => Given<Input>,
   ): Promise<{ saver: SaverName; result: Output }[]>;
+  /** As `inTurns`. A full run repeats it for all but the peers, and each number is the median of the runs. */
+  inRuns: Bench["inTurns"];
 }
 
 export interface Section<Data> {

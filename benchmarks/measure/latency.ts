@@ -12,14 +12,15 @@ import { giveWay } from "./turnstile.js";
 const WARM_UP_TURNS = 3;
 const HISTORY_PAGE = 10;
 const ENOUGH_SAMPLES = 200;
-/** Each measurement is taken in this many parts, between which the other savers have their turn. */
+/** Reads are timed in this many parts, and turns this many at a time. In between, the other savers have their turn. */
 const PARTS = 5;
 
 export interface LatencyJob extends Subject {
   workload: WorkloadName;
-  /** In ascending order. Each length gets threads of its own, repeated while its budget lasts. */
-  lengths: { turns: number; budgetMs: number }[];
-  warmUpMs: number;
+  /** In ascending order. Each length gets threads of its own. */
+  lengths: { turns: number; threads: number }[];
+  /** For the warm-up, and for each kind of read at each length. */
+  budgetMs: number;
 }
 
 /** Traffic and processor time are per timed turn; bytes are for one whole thread. */
@@ -98,27 +99,25 @@ async function timeTurns(rig: Rig, { conversation, graph }: Grown, count: number
 }
 
 /** Times the late turns of one thread after another, and leaves the last at its full length. */
-async function timeLateTurns(rig: Rig, turns: number, budgetMs: number) {
+async function timeLateTurns(rig: Rig, turns: number, threads: number) {
   const count = timedTurns(turns);
-  const runLength = Math.ceil(count / PARTS);
   const runs: Awaited<ReturnType<typeof timeTurns>>[] = [];
-  let thread: Grown | undefined;
-  const left = () => (thread ? turns - thread.conversation.turns : 0);
-  const run = async () => {
-    if (left() === 0) thread = await growThread(rig, turns - count);
-    runs.push(await timeTurns(rig, thread!, Math.min(runLength, left())));
-  };
-  for (let part = 0; part < PARTS; part++) {
+  let thread!: Grown;
+  for (let i = 0; i < threads; i++) {
     await giveWay();
-    await repeat(run, { least: 1, most: Math.ceil(ENOUGH_SAMPLES / PARTS / runLength), budgetMs: budgetMs / PARTS });
+    thread = await growThread(rig, turns - count);
+    for (let left = count; left > 0; left -= PARTS) {
+      // A process that has waited is slow for a turn, which would be a short thread's only one.
+      if (count > PARTS) await giveWay();
+      runs.push(await timeTurns(rig, thread, Math.min(PARTS, left)));
+    }
   }
-  while (left() > 0) await run();
-  return { thread: thread!, runs };
+  return { thread, runs };
 }
 
-async function timeReads({ job, backend }: Rig, { conversation, graph }: Grown, budgetMs: number) {
+async function timeReads({ job, backend }: Rig, { conversation, graph }: Grown) {
   const sample = (take: () => Promise<number>, least: number) =>
-    repeat(take, { least, most: ENOUGH_SAMPLES / PARTS, budgetMs: budgetMs / PARTS });
+    repeat(take, { least, most: ENOUGH_SAMPLES / PARTS, budgetMs: job.budgetMs / PARTS });
   const readCold = async () => {
     const cold = await conversation.graphOn(backend.newSaver!());
     return time(() => conversation.read(cold));
@@ -147,8 +146,8 @@ async function timeReads({ job, backend }: Rig, { conversation, graph }: Grown, 
   };
 }
 
-async function measureLength(rig: Rig, turns: number, budgetMs: number): Promise<LatencyResult> {
-  const { thread, runs } = await timeLateTurns(rig, turns, budgetMs);
+async function measureLength(rig: Rig, turns: number, threads: number): Promise<LatencyResult> {
+  const { thread, runs } = await timeLateTurns(rig, turns, threads);
   const times = runs.flatMap((run) => run.times);
   const perTurn = (name: keyof (typeof runs)[0]["cost"]) =>
     runs.reduce((sum, { cost }) => sum + cost[name], 0) / times.length;
@@ -160,7 +159,7 @@ async function measureLength(rig: Rig, turns: number, budgetMs: number): Promise
     bytesSent: perTurn("bytesSent"),
     bytesReceived: perTurn("bytesReceived"),
     redisCpuMs: rig.backend.cpuMs && perTurn("cpuMs"),
-    ...(await timeReads(rig, thread, budgetMs / 12)),
+    ...(await timeReads(rig, thread)),
     textBytes: thread.conversation.prose.written,
     storedBytes: await rig.backend.drain(),
   };
@@ -171,7 +170,7 @@ async function warmUp(rig: Rig): Promise<void> {
     const { conversation, graph } = await growThread(rig, WARM_UP_TURNS);
     await conversation.read(graph);
   };
-  await repeat(thread, { least: 1, most: Infinity, budgetMs: rig.job.warmUpMs });
+  await repeat(thread, { least: 1, most: Infinity, budgetMs: rig.job.budgetMs });
 }
 
 export async function measureLatency(job: LatencyJob): Promise<LatencyResult[]> {
@@ -180,7 +179,6 @@ export async function measureLatency(job: LatencyJob): Promise<LatencyResult[]> 
   await warmUp(rig);
   const results: LatencyResult[] = [];
   // Longest first: Node takes hundreds of turns to optimise LangGraph, and a short thread would be timed before it has.
-  for (const { turns, budgetMs } of job.lengths.toReversed())
-    results.unshift(await measureLength(rig, turns, budgetMs));
+  for (const { turns, threads } of job.lengths.toReversed()) results.unshift(await measureLength(rig, turns, threads));
   return results;
 }

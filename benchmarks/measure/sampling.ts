@@ -9,6 +9,15 @@ export function percentile(values: number[], fraction: number): number {
   return values.toSorted((a, b) => a - b)[Math.ceil(fraction * values.length) - 1]!;
 }
 
+/** Of several results with one shape, a result that has the median of each number. */
+export function medians<Result>(results: Result[]): Result {
+  const [first] = results;
+  if (typeof first === "number") return percentile(results as number[], 0.5) as Result;
+  if (typeof first !== "object" || first === null) return first!;
+  const parts = Object.keys(first).map((key) => [key, medians(results.map((result) => result[key as keyof Result]))]);
+  return (Array.isArray(first) ? parts.map(([, part]) => part) : Object.fromEntries(parts)) as Result;
+}
+
 export function summarise(times: number[]): Timing {
   return { median: percentile(times, 0.5), p99: percentile(times, 0.99), samples: times.length };
 }

@@ -24,8 +24,8 @@ const section: Section<Agents> = {
     for (const workload of ["agent", "deep-agent"] as const) {
       const runs = await bench.inTurns(measureLatency, SAVERS[workload], (saver) => ({
         workload,
-        lengths: [{ turns: bench.size(50), budgetMs: bench.budgetMs(isPeer(saver) ? 0 : 3) }],
-        warmUpMs: bench.budgetMs(0.5),
+        lengths: [{ turns: bench.size(50), threads: isPeer(saver) ? 2 : bench.size(6) }],
+        budgetMs: bench.budgetMs(0.5),
       }));
       agents.push({ workload, rows: runs.map(({ saver, result }) => ({ saver, ...result[0]! })) });
     }

@@ -4,6 +4,7 @@ import { LATENCY_COLUMNS } from "../report/latency-columns.js";
 import { bytes, count, ms, number } from "../report/units.js";
 import { isPeer, SAVER_NAMES, type SaverName, saverTitle } from "../savers/contenders.js";
 import { type Section, type Table, table } from "../section.js";
+import type { WorkloadName } from "../workloads/conversation.js";
 
 export { measureLatency };
 
@@ -15,19 +16,19 @@ interface Chat {
   plain: LatencyRow[];
 }
 
-/** Seconds for each length, of which the rows that matter most get the most. A length with none is not run. */
-const SECONDS: Record<SaverName, (number | undefined)[]> = {
-  ours: [4, 0.7, 12],
-  "ours-compacted": [undefined, undefined, 4],
-  "ours-two-workers": [undefined, undefined, 10],
-  "ours-diff": [undefined, undefined, 2],
-  "ours-delta": [undefined, undefined, 2],
-  memory: [4, 0, 0],
-  "memory-delta": [0.7, 0, 0],
-  postgres: [0.7, 0, 0],
-  official: [0.7, 0, 0],
-  append: [4, 0.7, 8],
-  limit: [0.7, 0.7, 2],
+/** Threads of each length in one run, of which the rows that matter most get the most. */
+const THREADS: Record<SaverName, number[]> = {
+  ours: [60, 2, 2],
+  "ours-compacted": [0, 0, 1],
+  "ours-two-workers": [0, 0, 1],
+  "ours-diff": [0, 0, 1],
+  "ours-delta": [0, 0, 1],
+  memory: [60, 1, 1],
+  "memory-delta": [10, 1, 1],
+  postgres: [10, 1, 1],
+  official: [10, 1, 1],
+  append: [60, 2, 2],
+  limit: [60, 2, 1],
 };
 
 const HEADLINE = new Set<SaverName>(["ours", "ours-compacted"]);
@@ -75,18 +76,19 @@ const section: Section<Chat> = {
   async measure(bench) {
     // At a tiny scale the sizes would otherwise come out equal.
     const lengths = [10, 100, 500].map((turns, index) => Math.max(bench.size(turns), index + 2));
-    const runs = await bench.inTurns(measureLatency, SAVER_NAMES, (saver) => ({
-      workload: "chat" as const,
-      lengths: SECONDS[saver].flatMap((seconds, index) =>
-        seconds === undefined ? [] : [{ turns: lengths[index]!, budgetMs: bench.budgetMs(seconds) }],
-      ),
-      warmUpMs: bench.budgetMs(0.5),
-    }));
-    const plain = await bench.inTurns(measureLatency, ["ours", "ours-compacted", "append"], (saver) => ({
-      workload: "plain-chat" as const,
-      lengths: [{ turns: lengths.at(-1)!, budgetMs: bench.budgetMs(SECONDS[saver].at(-1)!) }],
-      warmUpMs: bench.budgetMs(0.5),
-    }));
+    const job = (workload: WorkloadName, shortest: number) => (saver: SaverName) => ({
+      workload,
+      lengths: lengths
+        .map((turns, index) => ({ turns, threads: THREADS[saver][index]! }))
+        .filter(({ turns, threads }) => threads > 0 && turns >= shortest),
+      budgetMs: bench.budgetMs(0.4),
+    });
+    const runs = await bench.inRuns(measureLatency, SAVER_NAMES, job("chat", 0));
+    const plain = await bench.inRuns(
+      measureLatency,
+      ["ours", "ours-compacted", "append"],
+      job("plain-chat", lengths.at(-1)!),
+    );
     const rowsOf = (all: typeof runs) => all.flatMap(({ saver, result }) => result.map((row) => ({ saver, ...row })));
     return { lengths, rows: rowsOf(runs), plain: rowsOf(plain) };
   },

@@ -3,6 +3,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { JobProcess } from "../measure/job-process.js";
 import { summarise, time, type Timing } from "../measure/sampling.js";
 import { converse, openEmpty, type Subject } from "../measure/subject.js";
+import { giveWay } from "../measure/turnstile.js";
 import { bytes, count, ms, number } from "../report/units.js";
 import { openBackend } from "../savers/backends.js";
 import { CONTENDERS, type SaverName, saverTitle } from "../savers/contenders.js";
@@ -68,10 +69,11 @@ async function runThreads(job: Subject, workers: JobProcess[], threads: number):
 export async function measureService(job: Subject & { threads: number }): Promise<Service> {
   const backend = await openEmpty(job);
   const workers = Array.from({ length: WORKERS }, () => new JobProcess(process.argv[1]!));
-  await runThreads(job, workers, Math.max(WORKERS, Math.ceil(job.threads / 10)));
+  await runThreads(job, workers, Math.max(WORKERS, Math.ceil(job.threads / 4)));
   await sleep(SEALED_MS);
   await backend.drain();
 
+  await giveWay();
   let times: number[] = [];
   const before = await backend.cpuMs!();
   const wallMs = await time(async () => (times = await runThreads(job, workers, job.threads)));
@@ -94,7 +96,7 @@ const section: Section<Service[]> = {
   title: "A service's mix",
   method: `Threads of one to three turns run on \`createAgent\`, with a tool call in each turn. ${AT_ONCE} turns are in progress at a time, and each turn of a thread goes to the next of ${WORKERS} worker processes. The workers share the machine's cores with Redis, so a turn's time includes waiting for a core.`,
   async measure(bench) {
-    const runs = await bench.inTurns(measureService, ["ours", "append"], () => ({ threads: bench.size(1500) }));
+    const runs = await bench.inRuns(measureService, ["ours", "append"], () => ({ threads: bench.size(600) }));
     return runs.map(({ result }) => result);
   },
   tables: (rows) => [

@@ -1,4 +1,4 @@
-import { percentile, repeat, time } from "../measure/sampling.js";
+import { percentile, time } from "../measure/sampling.js";
 import { converse, openEmpty, type Subject } from "../measure/subject.js";
 import { giveWay } from "../measure/turnstile.js";
 import { ms, number } from "../report/units.js";
@@ -9,9 +9,8 @@ import { Prose } from "../workloads/prose.js";
 import { MESSAGE_LENGTH } from "../workloads/workload.js";
 
 const CONVERSATIONS = 32;
-const MAX_WARM_UPS = 6;
-const MAX_ROUNDS = 9;
-const SECONDS = { ours: 10, memory: 3, postgres: 0, official: 3, append: 10, limit: 3 };
+/** How many rounds warm a saver up, and how many are timed. Node takes a few thousand turns to optimise it. */
+const ROUNDS = { ours: 5, memory: 1, postgres: 1, official: 1, append: 5, limit: 3 };
 
 interface Throughput {
   turnsPerSecond: number;
@@ -33,13 +32,11 @@ async function runRound(job: Subject, backend: Backend, turns: number): Promise<
   return { wallMs, cpuMs: ((await backend.cpuMs?.()) ?? NaN) - before };
 }
 
-export async function measureThroughput(job: Subject & { turns: number; budgetMs: number }): Promise<Throughput> {
+export async function measureThroughput(job: Subject & { turns: number; rounds: number }): Promise<Throughput> {
   const backend = await openEmpty(job);
-  // Node takes a few thousand turns to optimise LangGraph and a saver.
-  const warmUp = () => runRound(job, backend, Math.ceil(job.turns / 2));
-  await repeat(warmUp, { least: 1, most: MAX_WARM_UPS, budgetMs: job.budgetMs / 2 });
+  for (let i = 0; i < job.rounds; i++) await runRound(job, backend, job.turns);
   const rounds: { wallMs: number; cpuMs: number }[] = [];
-  for (let spent = 0; rounds.length < MAX_ROUNDS && spent <= job.budgetMs; spent += rounds.at(-1)!.wallMs) {
+  while (rounds.length < job.rounds) {
     await giveWay();
     rounds.push(await runRound(job, backend, job.turns));
   }
@@ -53,11 +50,11 @@ export async function measureThroughput(job: Subject & { turns: number; budgetMs
 const section: Section<{ turns: number; rows: { saver: SaverName; result: Throughput }[] }> = {
   title: "Throughput",
   method:
-    "One process runs all the chats at once, from an empty server. Figures are medians of up to nine rounds. What one Redis core can carry is worked out from Redis's CPU time for a turn; it would take several application processes to get there.",
+    "One process runs all the chats at once, from an empty server. What one Redis core can carry is worked out from Redis's CPU time for a turn; it would take several application processes to get there.",
   async measure(bench) {
     const turns = bench.size(20);
-    const input = (saver: SaverName) => ({ turns, budgetMs: bench.budgetMs(SECONDS[saver as keyof typeof SECONDS]) });
-    return { turns, rows: await bench.inTurns(measureThroughput, Object.keys(SECONDS) as SaverName[], input) };
+    const input = (saver: SaverName) => ({ turns, rounds: ROUNDS[saver as keyof typeof ROUNDS] });
+    return { turns, rows: await bench.inRuns(measureThroughput, Object.keys(ROUNDS) as SaverName[], input) };
   },
   tables: ({ turns, rows }) => [
     table(`${CONVERSATIONS} conversations of ${turns} turns`, rows, {

@@ -1,5 +1,6 @@
 import { DeltaChannel, MemorySaver, messagesDeltaReducer } from "@langchain/langgraph";
 import { Redis } from "ioredis";
+import { medians } from "../../benchmarks/measure/sampling.js";
 import { watchTraffic } from "../../benchmarks/measure/traffic.js";
 import { AppendSaver } from "../../benchmarks/savers/append-saver.js";
 import { drainRedis } from "../../benchmarks/savers/redis-meter.js";
@@ -35,6 +36,11 @@ it("refuses to measure a saver that loses the history", async () => {
   await expect(conversation.talk(await conversation.graphOn(new MemorySaver()))).rejects.toThrow(
     "2 messages after 2 turns",
   );
+});
+
+it("takes the median of each figure over several runs", () => {
+  const run = (a, b) => [{ saver: "ours", turn: { median: a }, bytes: b, absent: null }];
+  expect(medians([run(3, 10), run(1, 30), run(2, 50)])).toEqual(run(2, 30));
 });
 
 describe("on a server", () => {
