@@ -57,7 +57,7 @@ const FIRST_CHUNK = Kind.FirstMessage + 7;
 const MESSAGE_BRAND = Symbol.for("langchain.message");
 
 /** A constructor that lays out what LangChain's would for an empty message, in a tenth of the time. */
-function quickConstructor(prototype: object, name: string): new () => Fields {
+function quickConstructor(prototype: object, name: string, isChunk: boolean): new () => Fields {
   function Message(this: Fields): void {
     this.lc_serializable = true;
     this.lc_kwargs = undefined;
@@ -73,6 +73,7 @@ function quickConstructor(prototype: object, name: string): new () => Fields {
     if (name === "ai") {
       this.tool_calls = undefined;
       this.invalid_tool_calls = undefined;
+      if (isChunk) this.tool_call_chunks = undefined;
       this.usage_metadata = undefined;
     } else if (name === "tool") {
       this.status = undefined;
@@ -88,7 +89,7 @@ function quickConstructor(prototype: object, name: string): new () => Fields {
 /** The quick constructor is used only where it is seen to give what the installed LangChain's gives. */
 function creatorOf([Class, name, fields]: (typeof CLASSES)[number]): () => Fields {
   const construct = (): Fields => new Class({ content: "" } as never) as unknown as Fields;
-  const Quick = quickConstructor(Class.prototype as object, name);
+  const Quick = quickConstructor(Class.prototype as object, name, Class === AIMessageChunk);
   const real = construct();
   const quick = new Quick();
   for (const field of ["lc_kwargs", "additional_kwargs", "response_metadata", ...fields]) {

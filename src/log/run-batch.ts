@@ -1,14 +1,14 @@
 // A run's events are stored in batches. Each event is a patch against an earlier one of its kind, so that neither a
 // state which is sent at every step nor the metadata of every token is stored again.
 import { crc32, deflateRawSync, inflateRawSync } from "node:zlib";
-import type { Codec, Piece } from "../codec/codec.js";
+import { type Codec, isSealed, openPiece, type Piece } from "../codec/codec.js";
 import { pack, unpack } from "../codec/wire.js";
 import { diff } from "../delta/diff.js";
 import type { Node } from "../delta/node.js";
 import { applyPatch } from "../delta/patch.js";
 import { placeOf } from "../delta/place.js";
 import { damaged } from "../errors.js";
-import { encodeDelta, valueOf } from "./encode-delta.js";
+import { type Encoded, encodeDelta, plainDelta, valueOf } from "./encode-delta.js";
 
 /** An event as the graph gave it. */
 export interface Captured {
@@ -74,17 +74,19 @@ export class EventEncoder {
     return this.bases.get(kinds.find((kind) => this.bases.has(kind)) ?? "");
   }
 
-  /** Also says about how many bytes the event takes. */
-  async encode(number: number, { name, namespace, value, kinds }: Captured): Promise<[StoredEvent, number]> {
+  /** Also says about how many bytes the event takes. Returns a promise only where a custom serde is at work. */
+  encode(number: number, event: Captured): [StoredEvent, number] | Promise<[StoredEvent, number]> {
     const { codec } = this;
     const { sealed } = codec;
-    const base = this.baseOf(kinds);
-    const delta = diff(value, { base: base && placeOf(base), sealed, wholeMessages: sealed });
-    const encoded = await encodeDelta(codec, value, delta);
-    const stored = { number, value: sealed ? valueOf(encoded) : value };
-    for (const kind of kinds) this.bases.set(kind, stored);
-    const back = encoded.sources.length > 0 ? number - encoded.sources[0].number : 0;
-    return [[name, namespace ?? null, back, encoded.piece], delta.size];
+    const base = this.baseOf(event.kinds);
+    const delta = diff(event.value, { base: base && placeOf(base), sealed, wholeMessages: sealed });
+    const keep = (encoded: Encoded<Base>): [StoredEvent, number] => {
+      const stored = { number, value: sealed ? valueOf(encoded) : event.value };
+      for (const kind of event.kinds) this.bases.set(kind, stored);
+      const back = encoded.sources.length > 0 ? number - encoded.sources[0].number : 0;
+      return [[event.name, event.namespace ?? null, back, encoded.piece], delta.size];
+    };
+    return sealed ? encodeDelta(codec, event.value, delta).then(keep) : keep(plainDelta(delta));
   }
 }
 
@@ -96,7 +98,7 @@ export async function decodeBatch(codec: Codec, { attempt, events }: Batch, logg
       name,
       namespace: namespace ?? undefined,
       attempt,
-      value: applyPatch(await codec.open(piece), linked),
+      value: applyPatch(isSealed(piece) ? await codec.open(piece) : openPiece(piece), linked),
     });
   }
 }

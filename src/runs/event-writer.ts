@@ -4,6 +4,7 @@ import { outcomeOf } from "../log/refusals.js";
 import type { Thread } from "../log/thread.js";
 import { type Batch, type Captured, encodeBatch, EventEncoder } from "../log/run-batch.js";
 import { type RunRecord, send } from "./report.js";
+import { spacingMs } from "./spacing.js";
 
 /** A run in the hands of a worker. */
 export interface Held {
@@ -15,6 +16,8 @@ export interface Held {
 }
 
 const BATCH_BYTES = 64 * 1024;
+/** So many tokens are worth a batch, however busy the worker is. */
+const PAUSED_EVENTS = 16;
 /** The graph's stream is left unread while this much waits for Redis. */
 const BACKLOG_BYTES = 4 * 1024 * 1024;
 
@@ -31,6 +34,10 @@ export class EventWriter {
   private readonly waiting: (Captured & { readonly settled: Promise<unknown> | undefined })[] = [];
   private waitingBytes = 0;
   private sending: Promise<void> | undefined;
+  private sentAt = -Infinity;
+  /** How many of the waiting events must go without a pause. */
+  private urgent = 0;
+  private wake: (() => void) | undefined;
   private encoder: EventEncoder;
   private isFresh = true;
   private last: number;
@@ -58,6 +65,8 @@ export class EventWriter {
     settled?.catch(() => {});
     this.waiting.push({ name, namespace, value, kinds, settled });
     this.waitingBytes += sizeOf(value);
+    // Any other event may tell of a step that is stored, which no later attempt would log again.
+    if (name !== "messages" || this.waiting.length >= PAUSED_EVENTS || this.waitingBytes > BACKLOG_BYTES) this.hurry();
     this.sending ??= this.sendAll().catch(this.onFailure);
     return this.waitingBytes > BACKLOG_BYTES ? this.sending : undefined;
   }
@@ -70,12 +79,29 @@ export class EventWriter {
 
   /** Resolves once the events so far are stored, or have failed. */
   async drained(): Promise<void> {
+    this.hurry();
     await this.sending;
+  }
+
+  /** Has the events so far sent without a pause. */
+  private hurry(): void {
+    this.urgent = this.waiting.length;
+    this.wake?.();
+  }
+
+  private async pause(ms: number): Promise<void> {
+    const timer = setTimeout(() => this.wake!(), ms);
+    await new Promise<void>((resolve) => (this.wake = resolve));
+    clearTimeout(timer);
   }
 
   private async sendAll(): Promise<void> {
     const { thread, token, number } = this.held;
     while (this.waiting.length > 0) {
+      const now = performance.now();
+      const pauseMs = this.urgent > 0 ? 0 : this.sentAt + spacingMs(now) - now;
+      if (pauseMs > 0) await this.pause(pauseMs);
+      this.sentAt = performance.now();
       let [count, bytes] = await this.nextBatch();
       const startsSegment = this.segmentBytes + bytes.length > this.segmentLimit;
       if (startsSegment) {
@@ -89,6 +115,7 @@ export class EventWriter {
       const args = [token, number, this.last + 1, this.last + count, bytes, startsSegment ? "1" : ""];
       outcomeOf(await send(thread, "log-run", args));
       for (const { value } of this.waiting.splice(0, count)) this.waitingBytes -= sizeOf(value);
+      this.urgent = Math.max(0, this.urgent - count);
       [this.last, this.segmentBytes, this.isFresh] = [this.last + count, this.segmentBytes + bytes.length, false];
     }
     [this.sending, this.waitingBytes] = [undefined, 0];
@@ -101,7 +128,8 @@ export class EventWriter {
     for (const event of this.waiting) {
       if (event.settled) await event.settled;
       if (events.length > 0 && sizeOf(event.value) > this.segmentLimit / 4) break;
-      const [stored, size] = await this.encoder.encode(this.last + events.length + 1, event);
+      const encoding = this.encoder.encode(this.last + events.length + 1, event);
+      const [stored, size] = encoding instanceof Promise ? await encoding : encoding;
       events.push(stored);
       if ((room -= size + 32) <= 0) break;
     }

@@ -1,5 +1,6 @@
 import { randomBytes } from "node:crypto";
-import { Annotation, END, START, StateGraph } from "@langchain/langgraph";
+import { FakeListChatModel } from "@langchain/core/utils/testing";
+import { Annotation, END, MessagesAnnotation, START, StateGraph } from "@langchain/langgraph";
 import { describe, expect, it } from "vitest";
 import { collect } from "../support/collect.js";
 import { encryptingSerde } from "../support/encrypting-serde.js";
@@ -19,6 +20,30 @@ async function eventBytes(prefix) {
   const [key] = await streamsOf(prefix);
   return (await redis.client.xrangeBuffer(key, "-", "+")).reduce((sum, [, [, batch]]) => sum + batch.length, 0);
 }
+
+it("a worker with no time to spare sends tokens in fewer batches, and loses none", async () => {
+  const text = Array.from({ length: 400 }, (_, i) => i % 10).join("");
+  class Busy extends FakeListChatModel {
+    async *_streamResponseChunks(...args: [any, any, any]) {
+      for await (const chunk of super._streamResponseChunks(...args)) {
+        for (const until = performance.now() + 3; performance.now() < until;);
+        await new Promise(setImmediate);
+        yield chunk;
+      }
+    }
+  }
+  const app = deployment(redis);
+  await app.worker((checkpointer) => ({
+    chat: new StateGraph(MessagesAnnotation)
+      .addNode("answer", async ({ messages }) => ({ messages: await new Busy({ responses: [text] }).invoke(messages) }))
+      .addEdge(START, "answer")
+      .compile({ checkpointer }),
+  }));
+  const { runId } = await app.finish("t", { graph: "chat", input: { messages: "hi" }, streamMode: ["messages"] });
+  const tokens = (await app.events("t", runId)).filter(({ event }) => event === "messages");
+  expect(tokens.map(({ data }) => data[0].content).join("")).toBe(text);
+  expect(await redis.client.xlen((await streamsOf(app.prefix))[0])).toBeLessThan(150);
+});
 
 describe("watchers", () => {
   it("share a few connections and reads, when there are a thousand", async () => {
