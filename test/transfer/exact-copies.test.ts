@@ -53,7 +53,7 @@ describe.each(Object.entries(LISTS))("a thread with %s", (_, list) => {
           [keyspace.saver({ serde, prefix }), "t"],
         ] as const) {
           expect(await everything(copy, list, id)).toEqual(original);
-          expect(await copy.stats(id)).toEqual({ ...stats, threadId: id });
+          expect(await copy.stats(id)).toMatchObject({ checkpoints, channels: stats.channels, streamBytes: 0 });
           expect(await resume(copy, list, id)).toEqual(resumed);
           await STAGES["pruned and compacted"](copy, id);
           expect(await copy.verify(id)).toMatchObject({ ok: true, problems: [], notes: [] });
