@@ -34,26 +34,47 @@ function noteBytes(size: number): number {
   return size < FINDABLE ? 0 : PLACE_BYTES + indexedBytes(size);
 }
 
-/**
- * About how many bytes of heap the node holds, counted no further than past `limit`. Containers in `counted` are passed
- * over, and the rest added to it.
- */
-export function footprintOf(node: Node, counted?: Set<unknown>, limit = Infinity): number {
-  if (typeof node === "string") return STRING_BYTES + node.length * CHARACTER_BYTES + noteBytes(node.length);
+/** What has been counted of several values that share parts. */
+interface Counted {
+  /** Blobs, the items of containers, and the strings of the values before this one. */
+  readonly seen: Set<unknown>;
+  /** Equal strings within one value may be copies, so these count each time. */
+  readonly strings: string[];
+}
+
+/** About how many bytes of heap the node holds. */
+export function footprintOf(node: Node, counted?: Counted): number {
+  if (typeof node === "string") {
+    if (counted?.seen.has(node)) return 0;
+    counted?.strings.push(node);
+    return STRING_BYTES + node.length * CHARACTER_BYTES + noteBytes(node.length);
+  }
   if (typeof node === "number") return Object.is(node, node | 0) ? 0 : BOXED_BYTES;
   if (typeof node === "bigint") return 2 * BOXED_BYTES + node.toString(16).length / 2;
   if (typeof node !== "object" || node === null || node === EMPTY_LIST || node === EMPTY_RECORD) return 0;
-  if (counted?.has(node)) return 0;
-  counted?.add(node);
+  if (counted && counted.seen.size === counted.seen.add(node instanceof Blob ? node : node.items).size) return 0;
   if (node instanceof Blob) return BLOB_BYTES + node.bytes.length + noteBytes(node.bytes.length);
-  let bytes = BRANCH_BYTES + 8 * node.length + (isMessage(node) || sizeOf(node) >= FINDABLE ? PLACE_BYTES : 0);
+  // The versions of a list may share one array, which holds the items of the longest.
+  const { items, kind } = node;
+  let bytes = BRANCH_BYTES + 8 * items.length + (isMessage(node) || sizeOf(node) >= FINDABLE ? PLACE_BYTES : 0);
   // Any container may come to lie in a long list, where it has a cell for its layout and one for each value.
   // Only an item of the list has two more, and that is nearly always a message.
-  bytes += CELL_BYTES * ((isMessage(node) ? 3 : 1) + node.length / strideOf(node.kind));
-  for (let i = 0; i < node.length && bytes <= limit; i++) {
-    const item = node.items[i];
-    const isSharedKey = node.kind === Kind.Record && i % 2 === 0 && typeof item === "string" && countedKeys.swap(item);
-    if (!isSharedKey) bytes += footprintOf(item, counted, limit - bytes);
+  bytes += CELL_BYTES * ((isMessage(node) ? 3 : 1) + items.length / strideOf(kind));
+  for (let i = 0; i < items.length; i++) {
+    const item = items[i];
+    const isSharedKey = kind === Kind.Record && i % 2 === 0 && typeof item === "string" && countedKeys.swap(item);
+    if (!isSharedKey) bytes += footprintOf(item, counted);
   }
-  return counted && node.written instanceof Branch ? bytes + footprintOf(node.written, counted, limit - bytes) : bytes;
+  return counted && node.written instanceof Branch ? bytes + footprintOf(node.written, counted) : bytes;
+}
+
+/** The same for several values, such as versions of one. What they share counts once. */
+export function footprintOfAll(nodes: readonly Node[]): number {
+  const counted: Counted = { seen: new Set(), strings: [] };
+  let bytes = 0;
+  for (const node of nodes) {
+    for (const text of counted.strings.splice(0)) counted.seen.add(text);
+    bytes += footprintOf(node, counted);
+  }
+  return bytes;
 }

@@ -102,6 +102,26 @@ export function openSection(block: Buffer, section: keyof Sections): Buffer {
   return isFront ? inflate(block, snapshot || content, HEAD_BYTES + frontEnd) : openBlock(block)[section];
 }
 
+/** Whether the block is deflated, and begins with a snapshot. */
+export const hasDeflatedSnapshot = (block: Buffer): boolean => block[0] === DEFLATE && sizesOf(block)[0] > 0;
+
+/**
+ * The snapshots of such blocks. Their fronts end in a flush, so one after another they are one stream. A call for each
+ * would add a tenth to a cold read.
+ */
+export function openSnapshots(blocks: readonly Buffer[]): Buffer[] {
+  const sizes = blocks.map(sizesOf);
+  const fronts = blocks.map((block, i) => block.subarray(i === 0 ? 0 : HEAD_BYTES, HEAD_BYTES + sizes[i][3]));
+  const joined = Buffer.concat(fronts);
+  const raw = inflate(
+    joined,
+    sizes.reduce((sum, [size]) => sum + size, 0),
+    joined.length,
+  );
+  let end = 0;
+  return sizes.map(([size]) => raw.subarray(end, (end += size)));
+}
+
 /** How many of a block's bytes are its snapshot. */
 export function snapshotBytesOf(block: Buffer): number {
   const [snapshot, , , frontEnd] = sizesOf(block);

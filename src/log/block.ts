@@ -1,5 +1,5 @@
 import { unpackAll, type Wire } from "../codec/wire.js";
-import { openSection } from "../format/block.js";
+import { hasDeflatedSnapshot, openSection, openSnapshots } from "../format/block.js";
 import type { Row } from "../format/directory.js";
 import { deltaFromWire, parseHistory, type StoredDelta } from "../format/event.js";
 import type { StoredRecord } from "../format/records.js";
@@ -60,8 +60,21 @@ export class Block {
     return this.standIns?.[position];
   }
 
+  /** Opens the stand-ins of those blocks that can be inflated together, and returns them. */
+  static openStandIns(blocks: readonly Block[]): Block[] {
+    const ready = blocks.filter(({ bytes }) => bytes && hasDeflatedSnapshot(bytes));
+    const snapshots = ready.length > 0 ? openSnapshots(ready.map(({ bytes }) => bytes!)) : [];
+    ready.forEach((block, i) => (block.standIns = parseSnapshot(block.row.standIns, snapshots[i])));
+    return ready;
+  }
+
   /** Lets go of the opened deltas, once their values have been worked out. */
   closeContent(): void {
     this.deltas = this.standIns = undefined;
   }
+}
+
+/** The numbers of the deltas that the latest snapshot among `blocks` stands in for. */
+export function lastStandIns(blocks: readonly Block[]): readonly number[] {
+  return blocks.findLast(({ row }) => row.standIns.length > 0)?.row.standIns ?? [];
 }

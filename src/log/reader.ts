@@ -8,7 +8,7 @@ import { contentOf, deltaFromWire, type LogEvent, type StoredDelta } from "../fo
 import { RecordSet } from "../format/record-set.js";
 import { type Cell, linksOf, type StoredRecord, WHOLE_LINK } from "../format/records.js";
 import type { Version } from "../format/version.js";
-import type { Block } from "./block.js";
+import { Block } from "./block.js";
 import type { Stored } from "./evaluate.js";
 import { fetchBlocks, MAX_REQUEST_BYTES } from "./fetch.js";
 import { ThreadChanged } from "./refusals.js";
@@ -159,7 +159,9 @@ export class Reader {
     const { values } = this.view;
     const known = numbers.map((number) => values.get(number));
     if (!known.includes(undefined)) return known as Stored[];
-    const opened = new Set<Block>();
+    const last = numbers.reduce((most, number) => Math.max(most, number));
+    const likely = values.isEmpty ? this.blocks.filter(({ row, firstDelta }) => row.hot && firstDelta <= last) : [];
+    const opened = new Set(Block.openStandIns(likely));
     const deltas: Deltas = {
       find: (number) => {
         const block = this.blockOf(number);

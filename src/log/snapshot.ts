@@ -9,7 +9,7 @@ import { type Place, placeOf } from "../delta/place.js";
 import { isError } from "../errors.js";
 import { type CheckpointRecord, WHOLE_LINK } from "../format/records.js";
 import type { StandIn } from "../format/snapshot.js";
-import { Block } from "./block.js";
+import { Block, lastStandIns } from "./block.js";
 import type { Stored } from "./evaluate.js";
 import { endOf, type Part } from "./pack.js";
 import type { Reader } from "./reader.js";
@@ -20,6 +20,11 @@ import type { Values } from "./values.js";
 const WORTH_SKIPPING = 2048;
 /** Content of this size in an earlier block is pointed at, and not repeated. */
 const NEVER_REPEATED = 1024;
+/**
+ * A pending write may end one block, and join its channel in the next. Pointing at it would have a cold read inflate that
+ * whole block, so up to this size it is repeated, if it is among so many of the last deltas.
+ */
+const [JUST_WRITTEN_BYTES, JUST_WRITTEN] = [4096, 4];
 const MAX_STAND_INS = 8;
 
 function largeContent(values: Values, firstDelta: number): (node: Node) => Place<Stored> | undefined {
@@ -30,6 +35,7 @@ function largeContent(values: Values, firstDelta: number): (node: Node) => Place
     if (!place || values.get(place.source.number) !== place.source) return undefined;
     // A small delta with a large value is a version in the very chain that is to be skipped.
     if (place.source.number >= firstDelta || place.source.ownWeight < NEVER_REPEATED) return undefined;
+    if (place.source.number >= firstDelta - JUST_WRITTEN && sizeOf(node) < JUST_WRITTEN_BYTES) return undefined;
     return isHardlyUsed(place.source, sizeOf(node)) ? undefined : place;
   };
 }
@@ -64,7 +70,7 @@ export async function snapshotOf(reader: Reader, parts: readonly Part[], room: n
   const numbers = new Set(
     last.cells.flatMap(({ piece, links }) => (piece === WHOLE_LINK && links[0] >= firstDelta ? links : [])),
   );
-  const earlierNumbers = before.findLast(({ row }) => row.standIns.length > 0)?.row.standIns ?? [];
+  const earlierNumbers = lastStandIns(before);
   const all = await reader.stored([...numbers, ...earlierNumbers]).catch((error: unknown) => {
     if (!isError(error, "SERDE_REQUIRED", "SERDE_FAILED")) throw error;
     return [];

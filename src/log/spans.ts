@@ -5,7 +5,7 @@ export type Spans = readonly number[];
 
 const MAX_RANGES = 8;
 /** Ranges this close are likely to lie in the same block or in neighbours. */
-const NEAR = 48;
+const NEAR = 96;
 
 /** The spans of a delta that builds on `sources`. */
 export function spansOf(number: number, sources: readonly { readonly spans: Spans }[]): Spans {

@@ -4,6 +4,7 @@ import type { ThreadKeys } from "../format/keys.js";
 import type { Connection, ScriptName } from "../redis/connection.js";
 import type { Argument } from "../redis/driver.js";
 import type { Operation } from "../redis/operation.js";
+import { lastStandIns } from "./block.js";
 import type { Reply } from "./refusals.js";
 import { View } from "./view.js";
 
@@ -126,7 +127,7 @@ export class ThreadCache {
   shrinkTo(limit: number): number {
     const { bytes, view } = this;
     if (!view || bytes <= Math.max(limit, 1.5 * this.bytesAfterShrink)) return bytes;
-    view.values.shrink();
+    view.values.shrink(lastStandIns(view.blocks));
     if (!this.shelved) view.dropBlocks();
     return (this.bytesAfterShrink = this.bytes);
   }

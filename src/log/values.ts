@@ -1,4 +1,4 @@
-import { footprintOf } from "../codec/footprint.js";
+import { footprintOfAll } from "../codec/footprint.js";
 import { Catalog } from "../delta/catalog.js";
 import type { Node } from "../delta/node.js";
 import type { Patch } from "../delta/patch.js";
@@ -40,12 +40,12 @@ export class Values {
     this.checked = new Set();
   }
 
-  /** Keeps only the values that the next steps will build on. */
-  shrink(): void {
-    const kept = this.catalog.current().filter((stored) => this.byNumber.has(stored.number));
-    const counted = new Set<unknown>();
+  /** Keeps only the values that the next steps will build on, and those of `standIns`, which the next snapshot will. */
+  shrink(standIns: readonly number[]): void {
+    const current = this.catalog.current().filter((stored) => this.byNumber.has(stored.number));
+    const kept = [...current, ...standIns.flatMap((number) => this.byNumber.get(number) ?? [])];
     this.byNumber = new Map(kept.map((stored) => [stored.number, stored]));
-    this.bytes = kept.reduce((sum, { value }) => sum + STORED_BYTES + footprintOf(value, counted), 0);
+    this.bytes = STORED_BYTES * kept.length + footprintOfAll(kept.map(({ value }) => value));
     this.catalog.shrink();
     const held = new Set(kept.map((stored) => stored.value));
     this.head = this.head.filter((node) => held.has(node));

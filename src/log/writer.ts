@@ -50,7 +50,7 @@ export class LogWriter {
     await plan.add(change, aborted);
     for (const { stored, bytes } of plan.added) values.keep(stored, bytes);
     if (values.bytes > this.shrinksAt) {
-      values.shrink();
+      values.shrink([]);
       this.shrinksAt = Math.max(CACHE_BYTES, 2 * values.bytes);
     }
     await this.builder.cut();

@@ -70,6 +70,14 @@ describe("in steady state", () => {
   });
 });
 
+it("fetches nothing again for its seals, in a thread that outweighs its share of the cache", async () => {
+  const saver = keyspace.saver({ cache: { maxBytes: 4_000_000 } });
+  const lines = Array.from({ length: 1500 }, (_, step) => textOf(step, 400));
+  const write = () => putLine(saver, threadConfig(), 1500, (step) => ({ items: lines.slice(0, step + 1) }));
+  const { received } = await measure(() => write().then(() => saver.end()));
+  expect(received).toBeLessThan(await keyspace.bytes());
+});
+
 it("stores a reply once, although it is a pending write and then part of every later value", async () => {
   await chat(keyspace.saver(), 0, 6);
   await chat(keyspace.saver(), 6, 8);
