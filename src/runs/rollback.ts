@@ -29,7 +29,8 @@ export function rollBack(thread: Thread, lockToken: string): Promise<void> {
     const copy = chainCopier(builder);
     for (const record of (await allRecords(reader)).slice(0, -added.length)) await copy(reader, record);
     const image = await builder.finish();
-    const fields = { mark: markOf(image.directory.version) };
+    // The run has stored nothing now, so a turn that comes before it has ended only moves the mark.
+    const fields = { mark: markOf(image.directory.version), unwritten: "1" };
     await replace(thread, image, {
       stamp: versionText(reader.version),
       expect: { mark, overtaken: "" },

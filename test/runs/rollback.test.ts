@@ -1,5 +1,7 @@
 // A rollback removes what its run has stored, and never a turn that another caller was told is stored.
-import { expect, it } from "vitest";
+import { expect, it, onTestFinished } from "vitest";
+import { RedisDeltaSaver } from "../../src/index.js";
+import { intercept } from "../support/intercept.js";
 import { threadConfig } from "../support/scripted-thread.js";
 import { useRedis } from "../support/use-redis.js";
 import { go, steps } from "./graphs.js";
@@ -58,5 +60,24 @@ it("leaves a turn that came after the run began, and before it stored anything",
   await held.reached();
   await runs.cancel("t", runId, { rollback: true });
   expect((await runs.wait("t", runId)).status).toBe("cancelled");
+  expect((await done()).join(" ")).toBe("other a b c");
+});
+
+it("counts as done when its worker is lost just after it, and another turn comes before the next attempt", async () => {
+  const { runs, saver, prefix, worker, done } = deployment(redis);
+  const [held, lost] = [gate(), gate("end")];
+  const never = new AbortController();
+  const isEnd = (args) => args.slice(2).join() === "cancelled,,1";
+  const proxy = await intercept(redis.server, ({ args }) => isEnd(args) && lost.visit("end", never));
+  const cutOff = new RedisDeltaSaver(proxy.client, { prefix });
+  await worker((own) => ({ steps: steps(own, held.visit) }), { leaseMs: 1000, concurrency: 1 }, cutOff);
+  onTestFinished(lost.open);
+  const { runId } = await runs.start("t", go("undone"));
+  await held.reached();
+  await runs.cancel("t", runId, { rollback: true });
+  await lost.reached();
+  await saver.withLock("t", () => steps(saver).invoke({ done: ["other"] }, config));
+  await worker((own) => ({ steps: steps(own) }), { leaseMs: 1000 });
+  expect(await runs.wait("t", runId)).toMatchObject({ status: "cancelled", error: undefined });
   expect((await done()).join(" ")).toBe("other a b c");
 });
