@@ -4,7 +4,7 @@ import { outcomeOf } from "../log/refusals.js";
 import type { Thread } from "../log/thread.js";
 import { type Batch, type Captured, encodeBatch, EventEncoder } from "../log/run-batch.js";
 import { type RunRecord, send } from "./report.js";
-import { spacingMs } from "./spacing.js";
+import { LONGEST_MS, spacingMs } from "./spacing.js";
 
 /** A run in the hands of a worker. */
 export interface Held {
@@ -35,6 +35,7 @@ export class EventWriter {
   private waitingBytes = 0;
   private sending: Promise<void> | undefined;
   private sentAt = -Infinity;
+  private pausesFrom = 0;
   /** How many of the waiting events must go without a pause. */
   private urgent = 0;
   private wake: (() => void) | undefined;
@@ -65,7 +66,6 @@ export class EventWriter {
     settled?.catch(() => {});
     this.waiting.push({ name, namespace, value, kinds, settled });
     this.waitingBytes += sizeOf(value);
-    // Any other event may tell of a step that is stored, which no later attempt would log again.
     if (name !== "messages" || this.waiting.length >= PAUSED_EVENTS || this.waitingBytes > BACKLOG_BYTES) this.hurry();
     this.sending ??= this.sendAll().catch(this.onFailure);
     return this.waitingBytes > BACKLOG_BYTES ? this.sending : undefined;
@@ -81,6 +81,12 @@ export class EventWriter {
   async drained(): Promise<void> {
     this.hurry();
     await this.sending;
+  }
+
+  /** To call as a step is stored. No later attempt would log its tokens, of which some may still be in the graph's stream. */
+  noteStep(): void {
+    this.pausesFrom = performance.now() + LONGEST_MS;
+    this.hurry();
   }
 
   /** Has the events so far sent without a pause. */
@@ -99,7 +105,7 @@ export class EventWriter {
     const { thread, token, number } = this.held;
     while (this.waiting.length > 0) {
       const now = performance.now();
-      const pauseMs = this.urgent > 0 ? 0 : this.sentAt + spacingMs(now) - now;
+      const pauseMs = this.urgent > 0 || now < this.pausesFrom ? 0 : this.sentAt + spacingMs(now) - now;
       if (pauseMs > 0) await this.pause(pauseMs);
       this.sentAt = performance.now();
       let [count, bytes] = await this.nextBatch();

@@ -2,7 +2,8 @@
 // one with time to spare sends each token at once.
 
 const WINDOW_MS = 100;
-const [STEP_MS, LONGEST_MS] = [20, 100];
+const STEP_MS = 20;
+export const LONGEST_MS = 100;
 /** The shares of time at work above which the spacing grows, and below which it shrinks. */
 const [FULL, EASY] = [0.9, 0.75];
 

@@ -1,7 +1,9 @@
 import { randomBytes } from "node:crypto";
 import { FakeListChatModel } from "@langchain/core/utils/testing";
 import { Annotation, END, MessagesAnnotation, START, StateGraph } from "@langchain/langgraph";
-import { describe, expect, it } from "vitest";
+import { Redis } from "ioredis";
+import { describe, expect, it, onTestFinished } from "vitest";
+import { RedisDeltaSaver } from "../../src/index.js";
 import { collect } from "../support/collect.js";
 import { encryptingSerde } from "../support/encrypting-serde.js";
 import { plainList } from "../support/graphs.js";
@@ -21,8 +23,8 @@ async function eventBytes(prefix) {
   return (await redis.client.xrangeBuffer(key, "-", "+")).reduce((sum, [, [, batch]]) => sum + batch.length, 0);
 }
 
-it("a worker with no time to spare sends tokens in fewer batches, and loses none", async () => {
-  const text = Array.from({ length: 400 }, (_, i) => i % 10).join("");
+it("a worker with no time to spare sends tokens in fewer batches, and all before the next step", async () => {
+  const text = Array.from({ length: 405 }, (_, i) => i % 10).join("");
   class Busy extends FakeListChatModel {
     async *_streamResponseChunks(...args: [any, any, any]) {
       for await (const chunk of super._streamResponseChunks(...args)) {
@@ -33,16 +35,25 @@ it("a worker with no time to spare sends tokens in fewer batches, and loses none
     }
   }
   const app = deployment(redis);
-  await app.worker((checkpointer) => ({
+  // The worker's own connection is asked, so the answer covers just what had been sent when the next node began.
+  const client = new Redis(redis.url);
+  onTestFinished(() => client.disconnect());
+  let logged;
+  const count = async () => void (logged = JSON.parse(await client.hget(`${app.prefix}:{t}:runs`, "run:1")).events);
+  const graphs = (checkpointer) => ({
     chat: new StateGraph(MessagesAnnotation)
       .addNode("answer", async ({ messages }) => ({ messages: await new Busy({ responses: [text] }).invoke(messages) }))
+      .addNode("next", count)
       .addEdge(START, "answer")
+      .addEdge("answer", "next")
       .compile({ checkpointer }),
-  }));
+  });
+  await app.worker(graphs, {}, new RedisDeltaSaver(client, { prefix: app.prefix }));
   const { runId } = await app.finish("t", { graph: "chat", input: { messages: "hi" }, streamMode: ["messages"] });
   const tokens = (await app.events("t", runId)).filter(({ event }) => event === "messages");
   expect(tokens.map(({ data }) => data[0].content).join("")).toBe(text);
   expect(await redis.client.xlen((await streamsOf(app.prefix))[0])).toBeLessThan(150);
+  expect(logged).toBe(tokens.length);
 });
 
 describe("watchers", () => {
