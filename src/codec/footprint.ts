@@ -38,15 +38,17 @@ function noteBytes(size: number): number {
 interface Counted {
   /** Blobs, the items of containers, and the strings of the values before this one. */
   readonly seen: Set<unknown>;
-  /** Equal strings within one value may be copies, so these count each time. */
+  /** Those of this value. Equal strings within one may be copies, as may those too short for a patch to find. */
   readonly strings: string[];
 }
 
 /** About how many bytes of heap the node holds. */
 export function footprintOf(node: Node, counted?: Counted): number {
   if (typeof node === "string") {
-    if (counted?.seen.has(node)) return 0;
-    counted?.strings.push(node);
+    if (counted && node.length >= FINDABLE) {
+      if (counted.seen.has(node)) return 0;
+      counted.strings.push(node);
+    }
     return STRING_BYTES + node.length * CHARACTER_BYTES + noteBytes(node.length);
   }
   if (typeof node === "number") return Object.is(node, node | 0) ? 0 : BOXED_BYTES;

@@ -31,6 +31,8 @@ export interface Traits {
 
 /** Copying in memory is this many times cheaper than fetching and decoding. */
 const COPY_DISCOUNT = 512;
+/** The heap of one part of a patch, which the catalog holds until a write needs it indexed. */
+const OP_BYTES = 128;
 
 /** Works out a delta's value. A writer does this too, so that it holds exactly what any reader will. */
 export function evaluate({ number, sealed, weight }: Traits, patch: Patch, sources: readonly Stored[]): Evaluated {
@@ -45,7 +47,7 @@ export function evaluate({ number, sealed, weight }: Traits, patch: Patch, sourc
   const value = applyPatch(patch, linked, effort);
   // A list that was built by pushing has about as much room to spare as a character may take.
   const copied = CHARACTER_BYTES * effort.copied + 3 * BRANCH_BYTES * effort.built;
-  let bytes = copied;
+  let bytes = copied + OP_BYTES * effort.parts;
   let ownWeight = DELTA_WEIGHT + PART_BYTES * effort.parts + Math.floor(effort.copied / COPY_DISCOUNT);
   for (const literal of patch.literals) {
     bytes += footprintOf(literal);

@@ -91,3 +91,19 @@ it.each([
   expect(held).toBeLessThan(1.25 * maxBytes);
   expect(held).toBeGreaterThan(0.2 * maxBytes);
 });
+
+it("and when a process only reads values whose patches have many parts", async () => {
+  const writer = keyspace.saver();
+  for (let n = 1; n <= 30; n++) {
+    const links = list(1009, (i) => textOf([n, i], 60));
+    const rankings = list(6, (r) => [`ranking ${r}`, list(1009, (i) => links[(i * (1 + 7 * r)) % 1009])]);
+    await putValues(writer, threadConfig(`t${n}`), Object.fromEntries(rankings));
+  }
+  await writer.end();
+  const maxBytes = 6_000_000;
+  const saver = keyspace.saver({ cache: { maxBytes } });
+  for (let n = 1; n <= 30; n++) await readValues(saver, threadConfig(`t${n}`));
+  const full = liveBytes();
+  await saver.end();
+  expect(full - liveBytes()).toBeLessThan(1.25 * maxBytes);
+});
