@@ -24,7 +24,7 @@ const NEVER_REPEATED = 1024;
  * A pending write may end one block, and join its channel in the next. Pointing at it would have a cold read inflate that
  * whole block, so up to this size it is repeated, if it is among so many of the last deltas.
  */
-const [JUST_WRITTEN_BYTES, JUST_WRITTEN] = [4096, 4];
+const [JUST_WRITTEN_BYTES, JUST_WRITTEN] = [2048, 4];
 const MAX_STAND_INS = 8;
 
 function largeContent(values: Values, firstDelta: number): (node: Node) => Place<Stored> | undefined {
