@@ -14,6 +14,8 @@ const HISTORY_PAGE = 10;
 const ENOUGH_SAMPLES = 200;
 /** Reads are timed in this many parts, and turns this many at a time. In between, the other savers have their turn. */
 const PARTS = 5;
+/** Threads grow side by side too, or the first saver would wait for seconds, and be timed in a process that has gone idle. */
+const GROWN_AT_ONCE = 20;
 
 export interface LatencyJob extends Subject {
   workload: WorkloadName;
@@ -74,7 +76,10 @@ async function growThread(rig: Rig, turns: number): Promise<Grown> {
   const others = Array.from({ length: (CONTENDERS[job.saver].workers ?? 1) - 1 }, () => backend.newSaver!());
   const graph = inRotation(await Promise.all([backend.saver, ...others].map((saver) => conversation.graphOn(saver))));
   const early = isPeer(job.saver) ? await conversation.graphOn(new FastForwardSaver(backend.saver)) : graph;
-  await conversation.talk(early, turns - 1);
+  for (let left = turns - 1; left > 0; left -= GROWN_AT_ONCE) {
+    if (left < turns - 1) await giveWay();
+    await conversation.talk(early, Math.min(left, GROWN_AT_ONCE));
+  }
   await compactIfAsked(rig, conversation);
   await backend.settle?.();
   // One untimed turn takes the first cost of whatever just changed: the graph, the statistics, the compacted keys.

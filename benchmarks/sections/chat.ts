@@ -19,16 +19,16 @@ interface Chat {
 /** Threads of each length in one run, of which the rows that matter most get the most. */
 const THREADS: Record<SaverName, number[]> = {
   ours: [60, 2, 2],
-  "ours-compacted": [0, 0, 1],
-  "ours-two-workers": [0, 0, 1],
-  "ours-diff": [0, 0, 1],
-  "ours-delta": [0, 0, 1],
+  "ours-compacted": [0, 0, 2],
+  "ours-two-workers": [0, 0, 2],
+  "ours-diff": [0, 0, 2],
+  "ours-delta": [0, 0, 2],
   memory: [60, 1, 1],
   "memory-delta": [10, 1, 1],
   postgres: [10, 1, 1],
   official: [10, 1, 1],
   append: [60, 2, 2],
-  limit: [60, 2, 1],
+  limit: [60, 2, 2],
 };
 
 const HEADLINE = new Set<SaverName>(["ours", "ours-compacted"]);
