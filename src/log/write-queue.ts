@@ -106,9 +106,6 @@ class Lane {
   }
 }
 
-/** By the token of a lock, what to call as its holder makes a write. */
-export const writeListeners = new Map<string, () => void>();
-
 export class WriteQueue {
   private readonly lanes = new Map<string, Lane>();
 
@@ -130,7 +127,6 @@ export class WriteQueue {
   ): Promise<Result> {
     // It may fail long before its turn comes, and is reported then.
     captured?.catch(() => {});
-    if (lockToken !== "") writeListeners.get(lockToken)?.();
     const running = this.lanes.get(thread.id);
     const lane = running ?? new Lane(thread.cache);
     let resolve!: () => void;

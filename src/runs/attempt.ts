@@ -3,7 +3,6 @@ import { escape, unescape } from "../format/keys.js";
 import { lockTokenOf } from "../lock/lock.js";
 import { outcomeOf, ThreadChanged } from "../log/refusals.js";
 import type { Thread } from "../log/thread.js";
-import { writeListeners } from "../log/write-queue.js";
 import { toMs } from "../options.js";
 import { EventWriter, type Held } from "./event-writer.js";
 import { execute } from "./execute.js";
@@ -146,7 +145,6 @@ export class Attempt {
     lost.addEventListener("abort", () => abort(lost.reason), { signal: over.signal });
     this.watch(held, over.signal).then(abort, abort);
     const writer = new EventWriter(held, events.maxBytes, abort);
-    writeListeners.set(held.token, () => writer.noteStep());
     try {
       const request = await loadValue<RunRequest>(thread.keyspace.codec, stored);
       const situation = { saver, graph: graphs[name], threadId: thread.id, request };
@@ -160,7 +158,6 @@ export class Attempt {
       await writer.drained();
       throw stop.signal.reason;
     } finally {
-      writeListeners.delete(held.token);
       over.abort();
     }
   }

@@ -4,7 +4,6 @@ import { outcomeOf } from "../log/refusals.js";
 import type { Thread } from "../log/thread.js";
 import { type Batch, type Captured, encodeBatch, EventEncoder } from "../log/run-batch.js";
 import { type RunRecord, send } from "./report.js";
-import { LONGEST_MS, spacingMs } from "./spacing.js";
 
 /** A run in the hands of a worker. */
 export interface Held {
@@ -16,8 +15,6 @@ export interface Held {
 }
 
 const BATCH_BYTES = 64 * 1024;
-/** So many tokens are worth a batch, however busy the worker is. */
-const PAUSED_EVENTS = 16;
 /** The graph's stream is left unread while this much waits for Redis. */
 const BACKLOG_BYTES = 4 * 1024 * 1024;
 
@@ -34,11 +31,6 @@ export class EventWriter {
   private readonly waiting: (Captured & { readonly settled: Promise<unknown> | undefined })[] = [];
   private waitingBytes = 0;
   private sending: Promise<void> | undefined;
-  private sentAt = -Infinity;
-  private pausesFrom = 0;
-  /** How many of the waiting events must go without a pause. */
-  private urgent = 0;
-  private wake: (() => void) | undefined;
   private encoder: EventEncoder;
   private isFresh = true;
   private last: number;
@@ -66,7 +58,6 @@ export class EventWriter {
     settled?.catch(() => {});
     this.waiting.push({ name, namespace, value, kinds, settled });
     this.waitingBytes += sizeOf(value);
-    if (name !== "messages" || this.waiting.length >= PAUSED_EVENTS || this.waitingBytes > BACKLOG_BYTES) this.hurry();
     this.sending ??= this.sendAll().catch(this.onFailure);
     return this.waitingBytes > BACKLOG_BYTES ? this.sending : undefined;
   }
@@ -79,35 +70,12 @@ export class EventWriter {
 
   /** Resolves once the events so far are stored, or have failed. */
   async drained(): Promise<void> {
-    this.hurry();
     await this.sending;
-  }
-
-  /** To call as a step is stored. No later attempt would log its tokens, of which some may still be in the graph's stream. */
-  noteStep(): void {
-    this.pausesFrom = performance.now() + LONGEST_MS;
-    this.hurry();
-  }
-
-  /** Has the events so far sent without a pause. */
-  private hurry(): void {
-    this.urgent = this.waiting.length;
-    this.wake?.();
-  }
-
-  private async pause(ms: number): Promise<void> {
-    const timer = setTimeout(() => this.wake!(), ms);
-    await new Promise<void>((resolve) => (this.wake = resolve));
-    clearTimeout(timer);
   }
 
   private async sendAll(): Promise<void> {
     const { thread, token, number } = this.held;
     while (this.waiting.length > 0) {
-      const now = performance.now();
-      const pauseMs = this.urgent > 0 || now < this.pausesFrom ? 0 : this.sentAt + spacingMs(now) - now;
-      if (pauseMs > 0) await this.pause(pauseMs);
-      this.sentAt = performance.now();
       let [count, bytes] = await this.nextBatch();
       const startsSegment = this.segmentBytes + bytes.length > this.segmentLimit;
       if (startsSegment) {
@@ -121,7 +89,6 @@ export class EventWriter {
       const args = [token, number, this.last + 1, this.last + count, bytes, startsSegment ? "1" : ""];
       outcomeOf(await send(thread, "log-run", args));
       for (const { value } of this.waiting.splice(0, count)) this.waitingBytes -= sizeOf(value);
-      this.urgent = Math.max(0, this.urgent - count);
       [this.last, this.segmentBytes, this.isFresh] = [this.last + count, this.segmentBytes + bytes.length, false];
     }
     [this.sending, this.waitingBytes] = [undefined, 0];

@@ -23,8 +23,8 @@ async function eventBytes(prefix) {
   return (await redis.client.xrangeBuffer(key, "-", "+")).reduce((sum, [, [, batch]]) => sum + batch.length, 0);
 }
 
-it("a worker with no time to spare sends tokens in fewer batches, and all before the next step", async () => {
-  const text = Array.from({ length: 405 }, (_, i) => i % 10).join("");
+it("a worker with no time to spare logs all of a step's tokens before the next step", async () => {
+  const text = Array.from({ length: 105 }, (_, i) => i % 10).join("");
   class Busy extends FakeListChatModel {
     async *_streamResponseChunks(...args: [any, any, any]) {
       for await (const chunk of super._streamResponseChunks(...args)) {
@@ -52,7 +52,6 @@ it("a worker with no time to spare sends tokens in fewer batches, and all before
   const { runId } = await app.finish("t", { graph: "chat", input: { messages: "hi" }, streamMode: ["messages"] });
   const tokens = (await app.events("t", runId)).filter(({ event }) => event === "messages");
   expect(tokens.map(({ data }) => data[0].content).join("")).toBe(text);
-  expect(await redis.client.xlen((await streamsOf(app.prefix))[0])).toBeLessThan(150);
   expect(logged).toBe(tokens.length);
 });
 
