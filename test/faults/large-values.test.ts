@@ -3,7 +3,7 @@ import { HumanMessage } from "@langchain/core/messages";
 import { expect, it } from "vitest";
 import { startNode } from "../support/servers/redis-node.js";
 import { putLine, readValues, threadConfig } from "../support/scripted-thread.js";
-import { watchOperations } from "../support/watch-operations.js";
+import { writeTraffic } from "../support/watch-operations.js";
 import { forSuite, open } from "./support/fixtures.js";
 import { digestOf, graphOn } from "./support/workload.js";
 
@@ -15,7 +15,7 @@ it("sends a 20 MB attachment once, and reads it back before and after maintenanc
   const config = threadConfig("attachment");
   const data = randomBytes(15 * MB).toString("base64");
   const content = [{ type: "file", mimeType: "application/pdf", data }];
-  const { sent } = await watchOperations(async () => {
+  const { sent } = await writeTraffic(async () => {
     await graphOn(saver).invoke({ messages: [new HumanMessage({ id: "file", content })] }, config);
     await graphOn(saver).invoke({ messages: [new HumanMessage({ id: "next", content: "And then?" })] }, config);
   });
@@ -44,7 +44,7 @@ it("stores the changes to a list of 100,000 items, and reads each version back",
   const items = Array.from({ length: 100_000 }, (_, id) => ({ id, name: `item ${id}` }));
   const versions = [items, [...items, { id: -1 }], items.with(50_000, { id: -2 }), items.slice(1000)];
   const configs = await putLine(saver, threadConfig("list"), 1, () => ({ items }));
-  const { sent } = await watchOperations(async () => {
+  const { sent } = await writeTraffic(async () => {
     configs.push(...(await putLine(saver, configs[0], 3, (step) => ({ items: versions[step + 1] }))));
   });
   expect(sent).toBeLessThan(10_000);

@@ -6,19 +6,12 @@ import { encryptingSerde } from "../support/encrypting-serde.js";
 import { putValues, readValues, threadConfig } from "../support/scripted-thread.js";
 import { textOf } from "../support/seeded-random.js";
 import { useKeyspace } from "../support/use-keyspace.js";
-import { watchOperations } from "../support/watch-operations.js";
+import { writeTraffic } from "../support/watch-operations.js";
 
 const keyspace = useKeyspace();
 const config = threadConfig();
 const list = (length, item) => Array.from({ length }, (_, n) => item(n));
 const rows = (length) => list(length, (n) => ({ id: n, name: `row ${n}`, score: n / 7 }));
-
-/** What the writes that `work` makes send and receive. A seal runs beside them, and sends what it has packed. */
-async function writeTraffic(work: () => Promise<unknown>) {
-  const writes = (await watchOperations(work)).operations.filter(({ operation }) => operation.startsWith("put"));
-  const sum = (field: string) => writes.reduce((total, operation) => total + operation[field], 0);
-  return { sent: sum("bytesSent"), received: sum("bytesReceived") };
-}
 
 describe.each([
   ["the built-in codec", {}],

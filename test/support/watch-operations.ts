@@ -15,3 +15,10 @@ export async function watchOperations(work: () => Promise<unknown>) {
   const sum = (field: string) => operations.reduce((total, operation) => total + operation[field], 0);
   return { operations, roundTrips: sum("roundTrips"), sent: sum("bytesSent"), received: sum("bytesReceived") };
 }
+
+/** What the writes that `work` makes send and receive. A seal runs beside them, and sends what it has packed. */
+export async function writeTraffic(work: () => Promise<unknown>) {
+  const writes = (await watchOperations(work)).operations.filter(({ operation }) => operation.startsWith("put"));
+  const sum = (field: string) => writes.reduce((total, operation) => total + operation[field], 0);
+  return { sent: sum("bytesSent"), received: sum("bytesReceived") };
+}
