@@ -62,7 +62,8 @@ function failureOf(error: unknown): RunFailure {
 
 /** One worker's go at a thread's next run. If it rejects, the run is left as a dead worker would leave it. */
 export class Attempt {
-  private readonly stop = new AbortController();
+  private stop = new AbortController();
+  private isHandedBack = false;
   private held: Held | undefined;
   private hasRolledBack = false;
 
@@ -74,6 +75,7 @@ export class Attempt {
   ) {}
 
   handBack(): void {
+    this.isHandedBack = true;
     this.stop.abort(new Stopped("pending"));
   }
 
@@ -89,6 +91,9 @@ export class Attempt {
       const args = [token, number, outcome.status, failure, this.hasRolledBack ? "1" : ""];
       const reply = await send(thread, "end-run", args, true);
       if (String(reply[0]) !== "cancelled") return { report: reportOf(reply), outcome };
+      // Another job may do the rollback first. The run that is taken next has then not been stopped.
+      this.stop = new AbortController();
+      if (this.isHandedBack) this.handBack();
     }
   }
 

@@ -1,6 +1,7 @@
 // A process that is to be killed. A thread's id ends in a number, which says where Redis stops hearing about that thread:
 // before a request if it is even, and between that request and its reply if it is odd. So one kill meets every step.
 import { createHash } from "node:crypto";
+import { setTimeout as sleep } from "node:timers/promises";
 import { Redis } from "ioredis";
 import { RedisDeltaSaver } from "../../src/index.js";
 import { SCRIPTS } from "../../src/redis/scripts.generated.js";
@@ -44,9 +45,16 @@ const saver = new RedisDeltaSaver(client, { prefix, timeoutMs: 3_600_000 });
 const runs = createRuns({ saver, url });
 for (const id of toStart) void runs.start(id, go("in", { runId: "r" })).then(() => console.log(`started ${id}`));
 
-/** The thread "killer" kills the process. Step b of a thread that is to be rolled back cancels its own run. */
-async function visit(name, { configurable: { thread_id: id }, signal }) {
+/**
+ * The thread "killer" kills the process. Step b of a thread that is to be rolled back cancels its own run. That of a run
+ * with `heldUntil` waits for that key.
+ */
+async function visit(name, { configurable: { thread_id: id, heldUntil }, signal }) {
   if (id === "killer") process.kill(process.pid, "SIGKILL");
+  if (name === "b" && heldUntil) {
+    console.log("held");
+    while (!(await client.exists(heldUntil))) await sleep(20, undefined, { signal });
+  }
   if (name !== "b" || !id.startsWith("undone")) return;
   await runs.cancel(id, "r", { rollback: true });
   if (!signal.aborted) await new Promise((resolve) => signal.addEventListener("abort", resolve));

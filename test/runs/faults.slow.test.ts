@@ -42,6 +42,28 @@ async function survivor(app, options = {}) {
   return (id: string) => ran.get(id) ?? [];
 }
 
+it.each([
+  ["enqueue", "done", "done", "1abc2abc"],
+  ["reject", "done", "THREAD_BUSY", "1abc"],
+  ["interrupt", "cancelled", "done", "1a2abc"],
+  ["rollback", "cancelled", "done", "2abc"],
+])("ifBusy %s meets a run that is under way in another process", async (ifBusy, first, second, done) => {
+  // The run waits for the worker to start, so a sweep gives it a second job, which then waits for the thread's lock.
+  const app = deployment(redis);
+  const { lines } = doomed(app.prefix);
+  const heldUntil = `${app.prefix}-open`;
+  await app.runs.start("t", go("1", { runId: "first", configurable: { heldUntil } }));
+  await expect.poll(() => lines.has("held"), PATIENTLY).toBe(true);
+  const refusal = await app.runs.start("t", go("2", { runId: "second", ifBusy })).then(
+    () => undefined,
+    (error) => error.code,
+  );
+  if (first === "done") await redis.client.set(heldUntil, "");
+  expect((await app.runs.wait("t", "first")).status).toBe(first);
+  expect(refusal ?? (await app.runs.wait("t", "second")).status).toBe(second);
+  expect((await app.done()).join("")).toBe(done);
+});
+
 describe("kill -9", () => {
   it("of a caller at each step of start leaves no run, or one that ends", async () => {
     const app = deployment(redis);
