@@ -54,7 +54,9 @@ export function footprintOf(node: Node, counted?: Counted): number {
   if (typeof node === "number") return Object.is(node, node | 0) ? 0 : BOXED_BYTES;
   if (typeof node === "bigint") return 2 * BOXED_BYTES + node.toString(16).length / 2;
   if (typeof node !== "object" || node === null || node === EMPTY_LIST || node === EMPTY_RECORD) return 0;
-  if (counted && counted.seen.size === counted.seen.add(node instanceof Blob ? node : node.items).size) return 0;
+  const held = node instanceof Blob ? node : node.items;
+  if (counted?.seen.has(held)) return 0;
+  counted?.seen.add(held);
   if (node instanceof Blob) return BLOB_BYTES + node.bytes.length + noteBytes(node.bytes.length);
   // The versions of a list may share one array, which holds the items of the longest.
   const { items, kind } = node;

@@ -140,6 +140,9 @@ interface Sending {
   readonly replicate?: boolean;
 }
 
+/** An operation in a keyspace, for work that is about no one thread. */
+export type Caller = Pick<Thread, "keyspace" | "operation">;
+
 /** One operation's handle on one thread. */
 export class Thread {
   readonly keys: ThreadKeys;

@@ -4,24 +4,22 @@
 //
 // The list is the sorted set `<prefix>:o:{<owner's tag>}:objects`. A member is a thread's id as `memberOf` gives it, and its
 // score is when it was last listed, in ms by Redis's clock.
-import { memberOf, ownerKeys, ownerStem, ownerTag, ownerTagOf } from "../format/keys.js";
-import type { Thread } from "../log/thread.js";
+import { ownerStem, ownerTag, ownerTagOf } from "../format/keys.js";
+import type { Caller, Thread } from "../log/thread.js";
 import { lookAt } from "./label.js";
 import { type IndexEntry, OwnerIndex } from "./owner-index.js";
-
-type Caller = Pick<Thread, "keyspace" | "operation">;
 
 /** What the list's key has after the name of the index's. */
 const SUFFIX = ":objects";
 
-export const objectListOf = ({ keyspace, operation }: Caller, owner: string): OwnerIndex =>
-  new OwnerIndex(keyspace, operation, ownerTag(owner), SUFFIX);
+const listAt = ({ keyspace, operation }: Caller, tag: string): OwnerIndex =>
+  new OwnerIndex(keyspace, operation, tag, SUFFIX);
+
+export const objectListOf = (caller: Caller, owner: string): OwnerIndex => listAt(caller, ownerTag(owner));
 
 /** To call before an object of a thread is written. `tag` is its owner's. */
-export async function listThread({ keyspace, operation }: Caller, tag: string, threadId: string): Promise<void> {
-  const keys = [ownerKeys(keyspace.settings.prefix, tag).index + SUFFIX];
-  const args = [memberOf(threadId)];
-  await keyspace.connection.run(operation, { script: "note-objects", keys, args, replicate: true });
+export function listThread(caller: Caller, tag: string, threadId: string): Promise<void> {
+  return listAt(caller, tag).noteObjects(threadId);
 }
 
 /** To call before a thread that may exist gets the owner of this index. */
@@ -42,7 +40,7 @@ export async function trimObjectLists(caller: Caller, isSpare: (entry: IndexEntr
     const lists = keys.filter((key) => key.endsWith(SUFFIX));
     const tags = lists.flatMap((key) => ownerTagOf(prefix, key.slice(0, -SUFFIX.length)) ?? []);
     await operation.together(tags, async (tag) => {
-      const list = new OwnerIndex(keyspace, operation, tag, SUFFIX);
+      const list = listAt(caller, tag);
       for await (const { entries } of list.scan()) {
         await list.update(entries.filter(isSpare).map(({ threadId, score }) => ({ threadId, seen: score })));
       }

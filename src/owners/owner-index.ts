@@ -127,6 +127,11 @@ export class OwnerIndex {
     await this.run("erasure-token", [randomToken(), ttlMs], true);
   }
 
+  /** For the owner's list of threads with objects. */
+  async noteObjects(threadId: string): Promise<void> {
+    await this.run("note-objects", [memberOf(threadId)], true);
+  }
+
   private run<Reply>(script: ScriptName, args: readonly Argument[], replicate = false): Promise<Reply> {
     const { index, erasure } = ownerKeys(this.keyspace.settings.prefix, this.tag);
     // While a Cluster slot moves, a call that declares a key which does not exist has to wait.

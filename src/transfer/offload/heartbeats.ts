@@ -9,7 +9,8 @@
 // The heartbeats of a Redis and its copies thus form a tree, which forks where they parted. A restore, a crash or a race
 // leaves a branch too, which only delays a removal until that branch has aged.
 import { randomBytes } from "node:crypto";
-import { type Caller, lastHeartbeat, noteHeartbeat } from "./ledger.js";
+import type { Caller } from "../../log/thread.js";
+import { lastHeartbeat, noteHeartbeat } from "./ledger.js";
 import { LONGEST_OFFLOAD_MS, type ObjectId, pathOf } from "./object-name.js";
 import type { GuardedStore } from "./object-store.js";
 

@@ -7,7 +7,7 @@
 //
 // A copy of a Redis thus never takes for its own what the original has offloaded since.
 import { ledgerKey } from "../../format/keys.js";
-import type { Thread } from "../../log/thread.js";
+import type { Caller, Thread } from "../../log/thread.js";
 import type { ScriptName } from "../../redis/connection.js";
 import type { Argument } from "../../redis/driver.js";
 import type { ObjectId } from "./object-name.js";
@@ -17,8 +17,6 @@ export interface Entry {
   /** Since when it is known to be a leftover, in ms. */
   readonly since: number | undefined;
 }
-
-export type Caller = Pick<Thread, "keyspace" | "operation">;
 
 function run({ keyspace, operation }: Caller, script: ScriptName, args: readonly Argument[]): Promise<unknown> {
   return keyspace.connection.run(operation, { script, keys: [ledgerKey(keyspace.settings.prefix)], args });
