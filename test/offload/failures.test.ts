@@ -213,7 +213,7 @@ describe("deleting", () => {
     }
     expect(names()).toHaveLength(3);
     await saver({ url: unlisted }).deleteThread("t");
-    expect(names()).toEqual([]);
+    expect([...names(), ...(await keyspace.keys())]).toEqual([]);
   });
 
   it("removes nothing for a caller that has lost the lock", async () => {

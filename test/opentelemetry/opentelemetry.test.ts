@@ -109,8 +109,11 @@ it("does not report a model's error under a lock, or the wait for its holder, as
 it.each(["continue", "break"])(
   "leaves out the time that a caller spends on a listed item, before a %s",
   async (end) => {
-    const saver = redis.saver();
-    await putValues(saver, threadConfig(), { n: 1 });
+    const prefix = redis.prefix();
+    const [writer, saver] = [redis.saver({ prefix }), redis.saver({ prefix })];
+    await putValues(writer, threadConfig(), { n: 1 });
+    // The jump of the clock would make its seal due.
+    await writer.end();
     const { spans } = observe();
     const now = performance.now.bind(performance);
     const clock = vi.spyOn(performance, "now");
@@ -120,6 +123,7 @@ it.each(["continue", "break"])(
       if (end === "break") break;
     }
     expect(spans().map(operationOf)).toEqual(["list"]);
+    expect(clock.getMockImplementation()).toBeDefined();
     expect(spans()[0].duration[0]).toBeLessThan(600);
   },
 );

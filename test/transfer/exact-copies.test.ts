@@ -53,7 +53,10 @@ describe.each(Object.entries(LISTS))("a thread with %s", (_, list) => {
           [keyspace.saver({ serde, prefix }), "t"],
         ] as const) {
           expect(await everything(copy, list, id)).toEqual(original);
-          expect(await copy.stats(id)).toMatchObject({ checkpoints, channels: stats.channels, streamBytes: 0 });
+          // The writer may have sealed between the copy and the export, which then has other blocks.
+          const size = expect.any(Number);
+          const blocks = id === "t" && { bytes: size, segments: size, segmentBytes: size, snapshotBytes: size };
+          expect(await copy.stats(id)).toEqual({ ...stats, threadId: id, ...blocks });
           expect(await resume(copy, list, id)).toEqual(resumed);
           await STAGES["pruned and compacted"](copy, id);
           expect(await copy.verify(id)).toMatchObject({ ok: true, problems: [], notes: [] });
