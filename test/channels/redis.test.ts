@@ -1,8 +1,8 @@
-import { randomBytes } from "node:crypto";
 import { Annotation, emptyCheckpoint, MemorySaver, messagesStateReducer, Overwrite, START } from "@langchain/langgraph";
 import { describe, expect, test } from "vitest";
 import { checkChannels, withDiffChains } from "../../src/index.js";
 import { storedBytes } from "../support/inspect-redis.js";
+import { seededBytes } from "../support/seeded-random.js";
 import { useRedis } from "../support/use-redis.js";
 import { watchOperations } from "../support/watch-operations.js";
 import { deltaChannelSuite } from "./delta-channel-suite.js";
@@ -12,9 +12,10 @@ import { stateGraph, thread, valuesOf } from "./graphs.js";
 import { replaySuite } from "./replay-suite.js";
 import { switchingSuite } from "./switching-suite.js";
 
+const noiseBytes = seededBytes("redis");
 const redis = useRedis();
 const TEXT = 2000;
-const text = () => randomBytes(TEXT / 2).toString("hex");
+const text = () => noiseBytes(TEXT / 2).toString("hex");
 
 function newStore() {
   const prefix = redis.prefix();
@@ -47,7 +48,7 @@ describe("storage", () => {
   ])("a node's write to a %s is stored once", async (_, channel) => {
     const open = newStore();
     const graph = stateGraph({ log: channel() })
-      .addNode("write", () => ({ log: [randomBytes(50_000).toString("hex")] }))
+      .addNode("write", () => ({ log: [noiseBytes(50_000).toString("hex")] }))
       .addEdge(START, "write")
       .compile({ checkpointer: open() });
     for (const _ of range(3)) await graph.invoke({}, thread());

@@ -1,19 +1,20 @@
-import { randomBytes } from "node:crypto";
 import { HumanMessage } from "@langchain/core/messages";
 import { expect, it } from "vitest";
+import { seededBytes } from "../support/seeded-random.js";
 import { startNode } from "../support/servers/redis-node.js";
 import { putLine, readValues, threadConfig } from "../support/scripted-thread.js";
 import { writeTraffic } from "../support/watch-operations.js";
 import { forSuite, open } from "./support/fixtures.js";
 import { digestOf, graphOn } from "./support/workload.js";
 
+const noiseBytes = seededBytes("large-values");
 const MB = 1_000_000;
 const server = forSuite(() => startNode());
 
 it("sends a 20 MB attachment once, and reads it back before and after maintenance", async () => {
   const saver = await open(server);
   const config = threadConfig("attachment");
-  const data = randomBytes(15 * MB).toString("base64");
+  const data = noiseBytes(15 * MB).toString("base64");
   const content = [{ type: "file", mimeType: "application/pdf", data }];
   const { sent } = await writeTraffic(async () => {
     await graphOn(saver).invoke({ messages: [new HumanMessage({ id: "file", content })] }, config);
@@ -33,7 +34,7 @@ it("sends a 20 MB attachment once, and reads it back before and after maintenanc
 });
 
 it("keeps 20 MB of bytes", async () => {
-  const bytes = new Uint8Array(randomBytes(20 * MB));
+  const bytes = new Uint8Array(noiseBytes(20 * MB));
   const configs = await putLine(await open(server), threadConfig("bytes"), 2, (step) => ({ file: { step, bytes } }));
   const { file } = await readValues(await open(server), configs[1]);
   expect([file.step, Buffer.compare(file.bytes, bytes)]).toEqual([1, 0]);

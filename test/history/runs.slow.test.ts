@@ -1,13 +1,14 @@
-import { randomBytes } from "node:crypto";
 import { expect, it } from "vitest";
 import { MapStore } from "../offload/objects.js";
 import { go, steps, talker } from "../runs/graphs.js";
 import { deployment, gated } from "../runs/rig.js";
 import { collect } from "../support/collect.js";
 import { keysOf, readableText } from "../support/inspect-redis.js";
+import { seededBytes } from "../support/seeded-random.js";
 import { useRedis } from "../support/use-redis.js";
 import { keyed, redact, SECRET } from "./support.js";
 
+const noiseBytes = seededBytes("runs");
 const redis = useRedis();
 const textOf = (app, id = "t") => readableText(redis.client, `${app.prefix}:{${id}}`);
 
@@ -65,7 +66,7 @@ it.each([
   ["no serde", {}, 10],
 ])("stores events again that were stored with %s, and keeps their cursors and expiry", async (_, options, size) => {
   const app = deployment(redis.server, options);
-  const visit = (name, { writer }) => writer({ name, noise: randomBytes(size).toString("hex") });
+  const visit = (name, { writer }) => writer({ name, noise: noiseBytes(size).toString("hex") });
   await app.worker((saver) => ({ steps: steps(saver, visit), talker: talker(saver) }));
   const runs = [
     await app.finish("t", go(SECRET, { streamMode: ["values", "custom"] })),

@@ -1,13 +1,14 @@
-import { randomBytes } from "node:crypto";
 import { expect, it } from "vitest";
 import { RedisDeltaSaver } from "../../src/index.js";
 import { dieAtEachRequest, intercept } from "../support/intercept.js";
 import { putLine, putValues, readValues, threadConfig } from "../support/scripted-thread.js";
+import { seededBytes } from "../support/seeded-random.js";
 import { useKeyspace } from "../support/use-keyspace.js";
 
+const noiseBytes = seededBytes("capped-requests");
 const MB = 1024 * 1024;
 const keyspace = useKeyspace({ args: ["--proto-max-bulk-len", "1mb", "--client-query-buffer-limit", "1mb"] });
-const noise = (length: number) => randomBytes(length / 2).toString("hex");
+const noise = (length: number) => noiseBytes(length / 2).toString("hex");
 
 it("stores fifteen parallel writes of 100 kB", async () => {
   const saver = keyspace.saver();
@@ -59,7 +60,8 @@ it("refuses one value that the host cannot take, and stores the writes beside it
 });
 
 it("reads a long chain in replies under the cap, also when it is compacted between two of them", async () => {
-  const parts = Array.from({ length: 12 }, () => noise(300_000));
+  // Each text repeats further back than deflate sees, so compaction is sure to gain.
+  const parts = Array.from({ length: 12 }, () => noise(150_000).repeat(2));
   const writer = keyspace.saver();
   await putLine(writer, threadConfig(), 12, (step) => ({ parts: parts.slice(0, step + 1) })).then(() => writer.end());
   let [largest, compacted] = [0, undefined];
@@ -69,5 +71,5 @@ it("reads a long chain in replies under the cap, also when it is compacted betwe
   });
   expect(await readValues(new RedisDeltaSaver(client, { prefix: keyspace.prefix }), threadConfig())).toEqual({ parts });
   expect(largest).toBeLessThan(MB / 2);
-  expect(compacted.segments).toBeGreaterThan(1);
+  expect(compacted.segments).toBeGreaterThanOrEqual(parts.length);
 });

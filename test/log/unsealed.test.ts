@@ -1,15 +1,15 @@
 import { setTimeout as sleep } from "node:timers/promises";
 // Threads whose writers could not seal, or that are sealed in the middle of other work.
-import { randomBytes } from "node:crypto";
 import { Redis } from "ioredis";
 import { describe, expect, it, onTestFinished, vi } from "vitest";
 import { RedisDeltaSaver } from "../../src/index.js";
 import { gate } from "../saver/held-runs.js";
 import { encryptingSerde } from "../support/encrypting-serde.js";
 import { putLine, putValues, readValues, threadConfig } from "../support/scripted-thread.js";
-import { textOf } from "../support/seeded-random.js";
+import { seededBytes, textOf } from "../support/seeded-random.js";
 import { useKeyspace } from "../support/use-keyspace.js";
 
+const noiseBytes = seededBytes("unsealed");
 const keyspace = useKeyspace();
 const config = threadConfig();
 
@@ -61,7 +61,7 @@ it.each(["xadd", "hset", "hdel", "unlink", "xtrim", "time", "exists", "hmget", "
 );
 
 it("compacts a tail of values that do not compress", async () => {
-  const values = { a: new Uint8Array(randomBytes(300_000)), b: new Uint8Array(randomBytes(300_000)) };
+  const values = { a: new Uint8Array(noiseBytes(300_000)), b: new Uint8Array(noiseBytes(300_000)) };
   await putValues(await saverWithout("hdel"), config, values);
   await keyspace.saver().compact("t");
   expect(await keyspace.saver().verify("t")).toMatchObject({ ok: true, checkpoints: 1 });
@@ -72,7 +72,7 @@ it("reads a long tail that is sealed again and again between the replies", async
   const writer = await saverWithout("hdel");
   let [head, last] = [config, ""];
   const grow = async () => {
-    const values = () => ({ text: (last = randomBytes(7500).toString("base64")) });
+    const values = () => ({ text: (last = noiseBytes(7500).toString("base64")) });
     head = (await putLine(writer, head, 50, values)).at(-1);
   };
   await grow();

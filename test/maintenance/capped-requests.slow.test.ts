@@ -1,11 +1,12 @@
-import { randomBytes } from "node:crypto";
 import { describe, expect, it, onTestFinished } from "vitest";
 import { RedisDeltaSaver } from "../../src/index.js";
 import { intercept } from "../support/intercept.js";
 import { putLine, putValues, readValues, threadConfig } from "../support/scripted-thread.js";
+import { seededBytes } from "../support/seeded-random.js";
 import { useKeyspace } from "../support/use-keyspace.js";
 import { exportText, importText } from "../transfer/threads.js";
 
+const noiseBytes = seededBytes("capped-requests");
 const config = threadConfig();
 const PAGE_BYTES = 512 * 1024;
 
@@ -13,7 +14,7 @@ const PAGE_BYTES = 512 * 1024;
 const grow = (saver, items) =>
   putLine(saver, config, items.length, (step) => ({ items: items.slice(0, step + 1) })).then(() => saver.end());
 const noise = (count: number, length: number) =>
-  Array.from({ length: count }, () => randomBytes(length * 0.75).toString("base64"));
+  Array.from({ length: count }, () => noiseBytes(length * 0.75).toString("base64"));
 
 describe.each([
   { cap: "10mb", count: 16, length: 1_000_000 },

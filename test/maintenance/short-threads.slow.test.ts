@@ -1,4 +1,3 @@
-import { randomBytes } from "node:crypto";
 import { HumanMessage } from "@langchain/core/messages";
 import { Command } from "@langchain/langgraph";
 import { describe, expect, it } from "vitest";
@@ -6,9 +5,10 @@ import { collect } from "../support/collect.js";
 import { encryptingSerde } from "../support/encrypting-serde.js";
 import { approvalsGraph, ask, chat, chatGraph, LISTS, readChat, transcript, wholeHistory } from "../support/graphs.js";
 import { putLine, putValues, readValues, threadConfig } from "../support/scripted-thread.js";
-import { textOf } from "../support/seeded-random.js";
+import { seededBytes, textOf } from "../support/seeded-random.js";
 import { useKeyspace } from "../support/use-keyspace.js";
 
+const noiseBytes = seededBytes("short-threads");
 const keyspace = useKeyspace();
 const config = threadConfig();
 
@@ -114,7 +114,7 @@ describe("compacting a short thread", () => {
 
 describe("compaction never leaves a thread larger", () => {
   it.each([1, 130])("with a picture and %i turns, and stores the picture once", async (turns) => {
-    const url = `data:image/png;base64,${randomBytes(150_000).toString("base64")}`;
+    const url = `data:image/png;base64,${noiseBytes(150_000).toString("base64")}`;
     const picture = new HumanMessage({ content: [{ type: "image_url", image_url: { url } }] });
     await putLine(keyspace.saver(), config, 3 * turns, (step) => ({
       messages: [picture, ...Array.from({ length: step }, (_, at) => `${at} ${"all work and no play ".repeat(20)}`)],
@@ -128,7 +128,7 @@ describe("compaction never leaves a thread larger", () => {
 
   it.each([300, 200_000])("with %i bytes that do not compress, and stops counting as due", async (size) => {
     const saver = keyspace.saver();
-    await putValues(saver, config, { blob: new Uint8Array(randomBytes(size)) });
+    await putValues(saver, config, { blob: new Uint8Array(noiseBytes(size)) });
     await saver.end();
     await compact();
     expect(await keyspace.saver().stats("t")).toMatchObject({ uncompacted: 0 });

@@ -1,4 +1,3 @@
-import { randomBytes } from "node:crypto";
 import { once } from "node:events";
 import { createServer, request } from "node:http";
 import { DeleteObjectCommand, paginateListObjectsV2, PutObjectCommand } from "@aws-sdk/client-s3";
@@ -7,10 +6,12 @@ import { collectObjects } from "../../src/transfer/offload/collect.js";
 import { collect } from "../support/collect.js";
 import { chat, readChat, transcript } from "../support/graphs.js";
 import { putValues, readValues, threadConfig } from "../support/scripted-thread.js";
+import { seededBytes } from "../support/seeded-random.js";
 import { type S3Server, startS3 } from "../support/servers/s3-server.js";
 import { useKeyspace } from "../support/use-keyspace.js";
 import { isHeartbeat } from "./objects.js";
 
+const noiseBytes = seededBytes("s3");
 const keyspace = useKeyspace();
 let s3: S3Server;
 
@@ -44,7 +45,7 @@ it("takes a thread out and brings it back, with the SDK's usual variables", asyn
 });
 
 it("holds a large attachment under an odd id, and removes it with the thread", async () => {
-  const [id, picture] = ["../a b+{é}?#%", new Uint8Array(randomBytes(9_000_000))];
+  const [id, picture] = ["../a b+{é}?#%", new Uint8Array(noiseBytes(9_000_000))];
   await putValues(saver(), threadConfig(id), { picture });
   await saver().offload(id);
   expect(Buffer.compare((await readValues(saver(), threadConfig(id))).picture, picture)).toBe(0);

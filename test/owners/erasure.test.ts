@@ -1,4 +1,3 @@
-import { randomBytes } from "node:crypto";
 import { MemorySaver } from "@langchain/langgraph-checkpoint";
 import { describe, expect, it } from "vitest";
 import { migrate, RedisDeltaSaver } from "../../src/index.js";
@@ -7,6 +6,7 @@ import { collect } from "../support/collect.js";
 import { chat, chatGraph, readChat, transcript } from "../support/graphs.js";
 import { dieAtEachRequest } from "../support/intercept.js";
 import { putValues, threadConfig } from "../support/scripted-thread.js";
+import { seededBytes } from "../support/seeded-random.js";
 import { useKeyspace } from "../support/use-keyspace.js";
 import {
   as,
@@ -22,6 +22,7 @@ import {
   tick,
 } from "./support.js";
 
+const noiseBytes = seededBytes("erasure");
 const ANN = "ann@example.com";
 const keyspace = useKeyspace();
 const open = (options?: object) => keyspace.saver({ ...OWNED, ...options });
@@ -312,7 +313,7 @@ it("ends while the owner starts and writes threads, and misses none that was the
 });
 
 it("leaves nothing of a large copy whose process died", async () => {
-  const large = { said: randomBytes(1_500_000).toString("base64") };
+  const large = { said: noiseBytes(1_500_000).toString("base64") };
   const copy = async (client, step) => {
     await putValues(open(), as(ANN, `t${step}`), large);
     await new RedisDeltaSaver(client, { prefix: keyspace.prefix }).copyThread(`t${step}`, `copy${step}`);

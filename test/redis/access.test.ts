@@ -1,10 +1,10 @@
-import { randomBytes } from "node:crypto";
 import { inspect } from "node:util";
 import * as bullmqScripts from "bullmq/dist/cjs/scripts/index.js";
 import { Redis } from "ioredis";
 import { describe, expect, it, onTestFinished } from "vitest";
 import { SCRIPTS } from "../../src/redis/scripts.generated.js";
 import { collect } from "../support/collect.js";
+import { seededBytes } from "../support/seeded-random.js";
 import { startCluster } from "../support/servers/redis-cluster.js";
 import { startNode } from "../support/servers/redis-node.js";
 import { startSentinel } from "../support/servers/redis-sentinel.js";
@@ -24,6 +24,7 @@ import { MapStore } from "../offload/objects.js";
 import { go, steps } from "../runs/graphs.js";
 import { deployment as runsOn } from "../runs/rig.js";
 
+const noiseBytes = seededBytes("access");
 const SECRET = "s3cr3t-w0rd";
 
 async function expectNamed(pending: Promise<unknown>, code: string, cause: string | RegExp) {
@@ -89,7 +90,7 @@ describe.each(OLD_AND_NEW)("an ACL user of %s", (flavor) => {
     await waiting;
     await expect.poll(() => server.admin.pubsub("CHANNELS")).toEqual([]);
     // Too large for one request, so that it is staged.
-    await putValues(saver, threadConfig("large"), { file: randomBytes(600_000) });
+    await putValues(saver, threadConfig("large"), { file: noiseBytes(600_000) });
     await saver.copyThread("large", "copy");
     const { cursor } = (await collect<any>(other.changes("t"))).at(-1);
     const following = other.changes("t", { after: cursor, follow: true });

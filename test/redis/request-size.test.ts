@@ -1,17 +1,18 @@
-import { randomBytes } from "node:crypto";
 import { describe, expect, it } from "vitest";
 import { nodeRedis, SAVERS } from "../faults/support/clients.js";
 import { borrow, failureOf, forSuite, names, newPrefix, open } from "../faults/support/fixtures.js";
 import { putValues, readValues, threadConfig } from "../support/scripted-thread.js";
+import { seededBytes } from "../support/seeded-random.js";
 import { startCluster } from "../support/servers/redis-cluster.js";
 import { startNode } from "../support/servers/redis-node.js";
 
+const noiseBytes = seededBytes("request-size");
 const timeoutMs = 8000;
 
 /** One request past the cap of 2 MB, among others that are under it. */
 async function expectRefusedAlone(saver, cap: string) {
-  const fits = randomBytes(1_200_000);
-  const refused = failureOf(putValues(saver, threadConfig("large"), { blob: randomBytes(6_000_000) }));
+  const fits = noiseBytes(1_200_000);
+  const refused = failureOf(putValues(saver, threadConfig("large"), { blob: noiseBytes(6_000_000) }));
   const others = names(4).map((id, at) => putValues(saver, threadConfig(id), at === 0 ? { blob: fits } : { n: 1 }));
   const [error] = await Promise.all([refused, ...others]);
   // A server that hangs up without a word cannot be told from a failing network.

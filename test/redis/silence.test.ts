@@ -1,4 +1,3 @@
-import { randomBytes } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import { Redis } from "ioredis";
 import { describe, expect, it } from "vitest";
@@ -7,9 +6,11 @@ import { borrow, forSuite, forTest, newPrefix, open } from "../faults/support/fi
 import { turnsOf } from "../faults/support/ledger.js";
 import { takeTurn } from "../faults/support/workload.js";
 import { putValues, readValues, threadConfig } from "../support/scripted-thread.js";
+import { seededBytes } from "../support/seeded-random.js";
 import { startNode } from "../support/servers/redis-node.js";
 import { startProxy } from "../support/servers/tcp-proxy.js";
 
+const noiseBytes = seededBytes("silence");
 const server = forSuite(() => startNode());
 
 describe.each(SAVERS)("with %s", (_name, connect) => {
@@ -31,7 +32,7 @@ describe.each(SAVERS)("with %s", (_name, connect) => {
     const proxy = await forTest(startProxy(server.port));
     const saver = await connect(proxy, { prefix: newPrefix(), timeoutMs: 20_000 });
     await takeTurn(saver, "other", "a");
-    const [blob, [own]] = [randomBytes(1_100_000), /id=\d+ (?=.*cmd=eval)/.exec(await server.admin.client("LIST"))];
+    const [blob, [own]] = [noiseBytes(1_100_000), /id=\d+ (?=.*cmd=eval)/.exec(await server.admin.client("LIST"))];
     let bytes = 0;
     proxy.fate = (chunk) => ((bytes += chunk.length), "pass");
     await server.admin.call("CLIENT", "PAUSE", 7000, "WRITE");

@@ -1,4 +1,3 @@
-import { randomBytes } from "node:crypto";
 import { FakeListChatModel } from "@langchain/core/utils/testing";
 import { Annotation, END, MessagesAnnotation, START, StateGraph } from "@langchain/langgraph";
 import { Redis } from "ioredis";
@@ -7,12 +6,14 @@ import { RedisDeltaSaver } from "../../src/index.js";
 import { collect } from "../support/collect.js";
 import { encryptingSerde } from "../support/encrypting-serde.js";
 import { plainList } from "../support/graphs.js";
+import { seededBytes } from "../support/seeded-random.js";
 import { useRedis } from "../support/use-redis.js";
 import { go, steps } from "./graphs.js";
 import { deployment, gated } from "./rig.js";
 
+const noiseBytes = seededBytes("events");
 const redis = useRedis();
-const noise = (bytes = 300) => randomBytes(bytes).toString("base64");
+const noise = (bytes = 300) => noiseBytes(bytes).toString("base64");
 const GONE = { code: "EVENTS_GONE", threadId: "t" };
 
 const streamsOf = async (prefix) =>

@@ -27,3 +27,9 @@ export type Random = ReturnType<typeof seededRandom>;
 
 /** The same text for the same label. */
 export const textOf = (label: unknown, length = 400) => seededRandom(label).text(length);
+
+/** A source of bytes that do not compress. Each call gives new ones, and each run of the tests the same. */
+export function seededBytes(seed: string) {
+  let calls = 0;
+  return (length: number) => createHash("shake256", { outputLength: length }).update(`${seed} ${calls++}`).digest();
+}

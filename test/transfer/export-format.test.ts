@@ -1,11 +1,12 @@
-import { randomBytes } from "node:crypto";
 import { readFileSync } from "node:fs";
 import { describe, expect, it } from "vitest";
 import { chat, readChat, transcript } from "../support/graphs.js";
+import { seededBytes } from "../support/seeded-random.js";
 import { useKeyspace } from "../support/use-keyspace.js";
 import { putValues, readValues, threadConfig } from "../support/scripted-thread.js";
 import { exportImages, exportText, imageOf, importText } from "./threads.js";
 
+const noiseBytes = seededBytes("export-format");
 const keyspace = useKeyspace();
 
 async function sample(ids = ["t"]) {
@@ -44,7 +45,7 @@ describe("an export", () => {
   });
 
   it("spreads a large value over short ASCII lines, compacted or not", async () => {
-    const [saver, id, file] = [keyspace.saver(), "漢\u202e\ud800\n", new Uint8Array(randomBytes(300_000))];
+    const [saver, id, file] = [keyspace.saver(), "漢\u202e\ud800\n", new Uint8Array(noiseBytes(300_000))];
     await putValues(saver, threadConfig(id), { file });
     for (const maintenance of [async () => {}, () => saver.compact(id)]) {
       await maintenance();
