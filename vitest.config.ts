@@ -1,9 +1,9 @@
 import { defineConfig } from "vitest/config";
 
-// Tests that start other processes, Clusters or databases, wait out real time, or try a great many cases. Any test can
-// say so by its name.
+// Tests that start other processes, Clusters or databases, wait out real time, try a great many cases, or need a
+// process to themselves. Any test can say so by its name.
 const SLOW = [
-  "test/{faults,package,cli,migrate,redis}/**/*.test.ts",
+  "test/{faults,package,cli,migrate,redis,opentelemetry}/**/*.test.ts",
   "test/worker/{processes,topologies,outages,command,queue,jobs,schedule}.test.ts",
   "test/log/{growth,lost-keys,long-chains,traffic}.test.ts",
   "test/channels/{postgres,types,redis}.test.ts",

@@ -94,10 +94,9 @@ describe("getDeltaChannelHistory", () => {
   async function load(saver) {
     const { config } = await saver.getTuple(thread());
     let histories;
-    const { operations: all } = await watchOperations(async () => {
+    const { operations } = await watchOperations(async () => {
       histories = await saver.getDeltaChannelHistory({ config, channels: ["a", "b"] });
     });
-    const operations = all.filter(({ operation }) => operation !== "seal");
     expect(operations).toHaveLength(1);
     return { ...operations[0], histories };
   }

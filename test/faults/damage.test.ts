@@ -41,14 +41,6 @@ function flip(bytes: Buffer, at: number, random: Random): Buffer {
   return flipped;
 }
 
-/** The database as `writer` has it now, which no later seal of its own will change. */
-async function leftBy(writer) {
-  const stored = await storedCells(server.admin);
-  await writer.end();
-  await stored.restore();
-  return stored;
-}
-
 const HARMS = {
   "a flipped bit": (bytes, random) => flip(bytes, random.int(0, bytes.length - 1), random),
   // Lua reads the first bytes of each thing, and checks no checksum first.
@@ -86,7 +78,7 @@ describe.each([
       const writer = cold();
       for (const label of names(2)) await takeTurn(writer, "t", label);
       await maintain(writer);
-      const { cells, restore } = await leftBy(writer);
+      const { cells, restore } = await storedCells(server.admin, writer);
       const whole = { state: await READS.state(cold()), history: await READS.history(cold()) };
       const random = seededRandom(SEED, stage, harmName);
       const faults = [];
@@ -148,7 +140,7 @@ it.each([
   for (const input of [{ done: ["start"] }, new Command({ resume: "yes" })]) await graph.invoke(input, config);
   const stored = (await collect<any>(writer.list(config))).map((tuple) => tuple.config.configurable);
   await settle(writer);
-  const { cells, restore } = await leftBy(writer);
+  const { cells, restore } = await storedCells(server.admin, writer);
 
   const namespaces = [...new Set(stored.map(({ checkpoint_ns }) => checkpoint_ns))];
   const places = [...stored, ...namespaces.map((checkpoint_ns) => ({ thread_id: "t", checkpoint_ns }))];
@@ -181,7 +173,7 @@ it("a turn ends, and the thread can be deleted, when any short field is no longe
   await writer.setThreadInfo("t", { owner: "ada", title: "A title" });
   await writer.setThreadTTL("t", 60);
   await writer.compact("t");
-  const { cells, restore } = await leftBy(writer);
+  const { cells, restore } = await storedCells(server.admin, writer);
   const fields = cells.filter(({ key, bytes }) => key.includes("{t}") && bytes.length < 100);
   expect(fields.map(({ bytes }) => String(bytes))).toContain("ada");
   for (const cell of fields) {

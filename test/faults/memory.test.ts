@@ -15,8 +15,9 @@ const allowMore = async (server, bytes: number) =>
 describe.each(OLD_AND_NEW)("on %s", (flavor) => {
   it("a full server refuses each kind of write, and keeps nothing of it", async () => {
     const server = await forTest(startNode({ flavor }));
-    const saver = await open(server, { defaultTTL: 60, refreshOnRead: true });
-    await takeTurn(saver, "t", "a");
+    const options = { defaultTTL: 60, refreshOnRead: true };
+    const [earlier, saver] = [await open(server, options), await open(server, options)];
+    await takeTurn(earlier, "t", "a").then(() => earlier.end());
     const { config } = await saver.getTuple(threadConfig());
     const before = await storedParts(server.admin, "langgraph");
     await server.admin.config("SET", "maxmemory", 1);
@@ -104,7 +105,7 @@ it("lists and deletes a thread of which eviction has left any one key", async ()
   const [first] = await putLine(writer, threadConfig(), 3, (step) => ({ draft: textOf(step) }));
   await writer.compact("t");
   await putValues(writer, first, { draft: textOf("later") });
-  const { keys, restore } = await storedCells(server.admin);
+  const { keys, restore } = await storedCells(server.admin, writer);
   expect(keys.length).toBeGreaterThan(2);
   for (const left of keys) {
     await restore();

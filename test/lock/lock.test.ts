@@ -154,7 +154,7 @@ describe("a holder", () => {
       const work = () => saver.getThreadInfo("t").then(() => Promise.reject(error));
       await expect(saver.withLock("t", work)).rejects.toBe(error);
     });
-    expect(operations.filter(({ operation }) => operation !== "seal")).toMatchObject([
+    expect(operations).toMatchObject([
       { operation: "withLock", roundTrips: 1, waitMs: expect.any(Number) },
       { operation: "getThreadInfo" },
     ]);

@@ -2,16 +2,16 @@ import { describe, expect, it } from "vitest";
 import { serverCost } from "../support/inspect-redis.js";
 import { putLine, readValues, threadConfig } from "../support/scripted-thread.js";
 import { textOf } from "../support/seeded-random.js";
-import { watchOperations } from "../support/watch-operations.js";
+import { watchOperations, watchWithSeals } from "../support/watch-operations.js";
 import { answerTo, chat, question, readChat, transcript } from "../support/graphs.js";
 import { useKeyspace } from "../support/use-keyspace.js";
 
 const keyspace = useKeyspace();
 
 /** What the savers report, beside what the server counted. */
-async function measure(work: () => Promise<unknown>) {
+async function measure(work: () => Promise<unknown>, watch = watchOperations) {
   let reported;
-  const server = await serverCost(keyspace.redis.client, async () => void (reported = await watchOperations(work)));
+  const server = await serverCost(keyspace.redis.client, async () => void (reported = await watch(work)));
   return { ...reported, server };
 }
 
@@ -20,7 +20,10 @@ describe("in steady state", () => {
     const earlier = keyspace.saver();
     await chat(earlier, 0, 8, threadConfig("loads the scripts")).then(() => earlier.end());
     const saver = keyspace.saver();
-    const { operations, roundTrips, server } = await measure(() => chat(saver, 0, 10).then(() => saver.end()));
+    const { operations, roundTrips, server } = await measure(
+      () => chat(saver, 0, 10).then(() => saver.end()),
+      watchWithSeals,
+    );
     expect(new Set(operations.map(({ operation }) => operation))).toEqual(
       new Set(["getTuple", "put", "putWrites", "seal"]),
     );
@@ -31,9 +34,9 @@ describe("in steady state", () => {
   it("a late turn moves no more than an early one", async () => {
     const saver = keyspace.saver();
     await chat(saver, 0, 5);
-    const early = await measure(() => chat(saver, 5, 35));
+    const early = await measure(() => chat(saver, 5, 35), watchWithSeals);
     await chat(saver, 35, 130);
-    const late = await measure(() => chat(saver, 130, 160));
+    const late = await measure(() => chat(saver, 130, 160), watchWithSeals);
     expect(early.sent).toBeGreaterThan(10 * 800);
     expect(late.sent).toBeLessThan(early.sent * 1.25);
     expect(late.server.input).toBeLessThan(early.server.input * 1.25);
@@ -74,7 +77,7 @@ it("fetches nothing again for its seals, in a thread that outweighs its share of
   const saver = keyspace.saver({ cache: { maxBytes: 4_000_000 } });
   const lines = Array.from({ length: 1500 }, (_, step) => textOf(step, 400));
   const write = () => putLine(saver, threadConfig(), 1500, (step) => ({ items: lines.slice(0, step + 1) }));
-  const { received } = await measure(() => write().then(() => saver.end()));
+  const { received } = await measure(() => write().then(() => saver.end()), watchWithSeals);
   expect(received).toBeLessThan(await keyspace.bytes());
 });
 

@@ -83,7 +83,7 @@ describe("a thread's owner", () => {
       watchOperations(() => chatGraph(saver).invoke(ask(0), { ...as("ann", id), durability: "sync" }));
     const inPath = ({ operations }) =>
       operations
-        .filter(({ operation }) => !["updateOwnerIndex", "seal"].includes(operation))
+        .filter(({ operation }) => operation !== "updateOwnerIndex")
         .reduce((sum, { roundTrips }) => sum + roundTrips, 0);
     const [plain, owned] = [keyspace.saver(), open()];
     await turn(plain, "plain");

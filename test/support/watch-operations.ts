@@ -2,8 +2,13 @@ import { subscribe, unsubscribe } from "node:diagnostics_channel";
 
 const CHANNEL = "langgraph-redis-delta:operation";
 
-/** What the savers of this process report while `work` runs. */
-export async function watchOperations(work: () => Promise<unknown>) {
+function totalsOf(operations: any[]) {
+  const sum = (field: string) => operations.reduce((total, operation) => total + operation[field], 0);
+  return { operations, roundTrips: sum("roundTrips"), sent: sum("bytesSent"), received: sum("bytesReceived") };
+}
+
+/** What the savers of this process report while `work` runs, with their seals. */
+export async function watchWithSeals(work: () => Promise<unknown>) {
   const operations: any[] = [];
   const record = (operation: unknown) => void operations.push(operation);
   subscribe(CHANNEL, record);
@@ -12,13 +17,15 @@ export async function watchOperations(work: () => Promise<unknown>) {
   } finally {
     unsubscribe(CHANNEL, record);
   }
-  const sum = (field: string) => operations.reduce((total, operation) => total + operation[field], 0);
-  return { operations, roundTrips: sum("roundTrips"), sent: sum("bytesSent"), received: sum("bytesReceived") };
+  return totalsOf(operations);
 }
 
-/** What the writes that `work` makes send and receive. A seal runs beside them, and sends what it has packed. */
+/** What the calls that end while `work` runs report. Seals are left out, since any saver may start one at any time. */
+export async function watchOperations(work: () => Promise<unknown>) {
+  return totalsOf((await watchWithSeals(work)).operations.filter(({ operation }) => operation !== "seal"));
+}
+
+/** What the writes that `work` makes send and receive. */
 export async function writeTraffic(work: () => Promise<unknown>) {
-  const writes = (await watchOperations(work)).operations.filter(({ operation }) => operation.startsWith("put"));
-  const sum = (field: string) => writes.reduce((total, operation) => total + operation[field], 0);
-  return { sent: sum("bytesSent"), received: sum("bytesReceived") };
+  return totalsOf((await watchOperations(work)).operations.filter(({ operation }) => operation.startsWith("put")));
 }

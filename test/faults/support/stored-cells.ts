@@ -43,15 +43,22 @@ async function cellsIn(client: Redis, key: string): Promise<Omit<Cell, "key">[]>
   }));
 }
 
-/** Every cell in the database, and the step that puts them all back as they are now. */
-export async function storedCells(client: Redis) {
-  const keys = (await client.keys("*")).toSorted();
-  const dumps = await Promise.all(keys.map((key) => client.dumpBuffer(key)));
+const DUMP_ALL = `
+  local dumps = {}
+  for at, key in ipairs(redis.call("KEYS", "*")) do dumps[at] = { key, redis.call("DUMP", key) } end
+  return dumps`;
+
+/** Every cell as `writer` has it now, and the step that puts them all back. It ends the writer, and undoes its last seal. */
+export async function storedCells(client: Redis, writer: { end(): Promise<void> }) {
+  const dumps = (await client.callBuffer("EVAL", DUMP_ALL, 0)) as [Buffer, Buffer][];
+  const restore = () => Promise.all([client.flushdb(), ...dumps.map(([key, dump]) => client.restore(key, 0, dump))]);
+  await writer.end();
+  await restore();
+  const keys = dumps.map(([key]) => String(key)).toSorted();
   const cells: Cell[] = [];
   for (const key of keys) {
     for (const cell of await cellsIn(client, key))
       cells.push({ ...cell, key, name: `${key.split("}:")[1]} ${cell.name}` });
   }
-  const restore = () => Promise.all([client.flushdb(), ...keys.map((key, at) => client.restore(key, 0, dumps[at]))]);
   return { keys, cells, restore };
 }

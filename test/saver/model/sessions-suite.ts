@@ -4,7 +4,7 @@ import { RedisDeltaSaver } from "../../../src/index.js";
 import { keysOf } from "../../support/inspect-redis.js";
 import { intercept } from "../../support/intercept.js";
 import { useRedis } from "../../support/use-redis.js";
-import { watchOperations } from "../../support/watch-operations.js";
+import { watchWithSeals } from "../../support/watch-operations.js";
 import { maintain } from "./random-maintenance.js";
 import { RandomOffloads } from "./random-offloads.js";
 import { RandomSession } from "./random-session.js";
@@ -61,7 +61,7 @@ export function sessionsSuite(cases: typeof ALL_CASES) {
       return savers.at(-1);
     });
     try {
-      const { operations } = await watchOperations(async () => {
+      const { operations } = await watchWithSeals(async () => {
         await live(session, tier, kind);
         await session.checkAll();
         await tier?.settle();
