@@ -106,8 +106,11 @@ export class Attempt {
     } catch (error) {
       if (!this.held) return isError(error, "LOCK_TIMEOUT") ? undefined : Promise.reject(error);
       if (error instanceof Stopped) return { status: error.status };
-      if (mayPass(error)) throw error;
-      return { status: "failed", error };
+      if (!mayPass(error)) return { status: "failed", error };
+      // A run that has gone with its thread leaves nothing for another attempt.
+      const wasRefused = error instanceof ThreadChanged || isError(error, "LOCK_LOST");
+      if (wasRefused && !(await readRun(this.thread)).record) return undefined;
+      throw error;
     }
   }
 

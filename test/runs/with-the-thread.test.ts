@@ -9,7 +9,7 @@ import { encryptingSerde } from "../support/encrypting-serde.js";
 import { keysOf, readableText, serverCost } from "../support/inspect-redis.js";
 import { threadConfig } from "../support/scripted-thread.js";
 import { useRedis } from "../support/use-redis.js";
-import { asking, go, steps } from "./graphs.js";
+import { asking, go, silent, steps } from "./graphs.js";
 import { deployment, gated } from "./rig.js";
 
 const redis = useRedis();
@@ -114,6 +114,25 @@ describe("a thread that goes in mid-run", () => {
     await expect.poll(mentions).toEqual(how === "erased" ? ["private-id}:"] : []);
     await first.close();
     expect(await saver.getTuple(threadConfig("private-id"))).toBeUndefined();
+  });
+
+  it.each([
+    ["erased", (saver) => saver.deleteThreads({ owner: "ann" })],
+    ["deleted", (saver, ids) => Promise.all(ids.map((id) => saver.deleteThread(id)))],
+  ])("is not logged as trouble when it is %s between two tokens", async (_, remove) => {
+    const { runs, saver, worker } = deployment(redis, OWNED);
+    const [ids, talking, logged] = [[..."abcdefgh"], new Set(), []];
+    const note = (fields, message) => fields.threadId && logged.push([message, fields]);
+    async function talk(_name, { writer, signal, configurable }) {
+      for (talking.add(configurable.thread_id); !signal.aborted; await new Promise(setImmediate)) writer("token");
+    }
+    const options = { logger: { ...silent, warn: note, error: note }, graceMs: 60_000 };
+    const running = await worker((own) => ({ steps: steps(own, talk) }), options);
+    await Promise.all(ids.map((id) => runs.start(id, { ...of("ann"), streamMode: "custom" })));
+    await expect.poll(() => talking.size).toBe(ids.length);
+    await remove(saver, ids);
+    await running.close();
+    expect(logged).toEqual([]);
   });
 });
 
