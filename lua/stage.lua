@@ -2,19 +2,21 @@
 -- finds it. It expires soon after its last page.
 --
 -- KEYS: see lib/thread; then the stage
--- Reply: {"ok"}; {"held"} while another caller is filling it; {"stale"} if this caller's pages are gone; {"erased"}
+-- Reply: {"ok"}; {"held"} while another caller is filling it; {"erased"};
+--   {"stale"} if this caller's pages are gone, or the thread that they come from
 
 -- @include lib/thread
 -- @include lib/stage
 
-local token, is_first, frees_memory, FIRST_PAGE = ARGV[1], ARGV[2] == "1", ARGV[3] == "1", 4
+local token, is_first, frees_memory = ARGV[1], ARGV[2] == "1", ARGV[3] == "1"
+local needs_thread, FIRST_PAGE = ARGV[4] == "1", 5
 -- A caller that has been silent for this long has probably crashed. If not, it starts again.
 local PATIENCE_MS = 3000
 
 local holder = redis.call("HGET", STAGE, "token")
 if redis.call("HGET", META, "erased") then
   return { "erased" }
-elseif holder ~= token and not is_first then
+elseif holder ~= token and (not is_first or (needs_thread and redis.call("EXISTS", META) == 0)) then
   return { "stale" }
 elseif holder and holder ~= token and redis.call("PTTL", STAGE) > STAGE_MS - PATIENCE_MS then
   return { "held" }

@@ -36,7 +36,7 @@ const HOLD_MS = 1000;
 export async function replace(thread: Thread, image: Image, terms: Replacing): Promise<string> {
   const { keys, keyspace } = thread;
   const { expect = {}, fields = {}, freesMemory = false, lockToken = "", migration, catchUp } = terms;
-  const stage = new Stage(thread, freesMemory);
+  const stage = new Stage(thread, freesMemory, terms.stamp !== "");
   const moreKeys = [keys.stage, keys.moved, keys.nothing, ...(terms.oldKeys ?? [])];
   const defaultTtl = terms.renews ? keyspace.settings.ttlMs : undefined;
   const fixed = {

@@ -20,6 +20,8 @@ export class Stage {
     private readonly thread: Thread,
     /** Whether the commit frees memory, and so may go on when Redis is full. */
     private readonly freesMemory: boolean,
+    /** Whether the commit needs the thread to be there. No page is then stored once it has been deleted. */
+    private readonly needsThread = true,
   ) {}
 
   get isUsed(): boolean {
@@ -31,7 +33,8 @@ export class Stage {
     const rest = pages.filter(([name]) => !this.staged.has(name));
     if (rest.reduce((sum, page) => sum + sizeOf(page), otherBytes) <= MAX_REQUEST_BYTES) return rest.flat();
     for (const request of inRequests(rest, sizeOf)) {
-      const args = [this.token, this.isUsed ? "" : "1", this.freesMemory ? "1" : "", ...request.flat()];
+      const flags = [!this.isUsed, this.freesMemory, this.needsThread].map((isSet) => (isSet ? "1" : ""));
+      const args = [this.token, ...flags, ...request.flat()];
       const moreKeys = [this.thread.keys.stage];
       while (outcomeOf(await this.thread.send("stage", args, { moreKeys })) === "held") await sleep(HELD_PAUSE_MS);
       for (const [name] of request) this.staged.add(name);
@@ -49,7 +52,7 @@ export class Stage {
 /** Whether two handles on one id reach the same keys. Only a write shows that, since a server can go by many addresses. */
 export async function sharesKeys(written: Thread, read: Thread): Promise<boolean> {
   const stage = new Stage(written, true);
-  await written.send("stage", [stage.token, "1", "1"], { moreKeys: [written.keys.stage] });
+  await written.send("stage", [stage.token, "1", "1", ""], { moreKeys: [written.keys.stage] });
   try {
     const call = { script: "read-pages", keys: read.keys.all.with(2, read.keys.stage), args: ["?", "token"] } as const;
     return statusOf((await read.keyspace.connection.run(read.operation, call)) as Reply) === "ok";

@@ -312,6 +312,27 @@ it("ends while the owner starts and writes threads, and misses none that was the
   expect([left.length > 0, left.filter((id) => id.startsWith("old"))]).toEqual([true, []]);
 });
 
+it.each([
+  ["compaction", (saver) => saver.compact("t")],
+  ["prune", (saver) => saver.prune("t", { keepLast: 1 })],
+  ["rewrite", (saver) => saver.rewrite("t")],
+])("a %s stores nothing of a large thread once that is deleted", async (_, work) => {
+  const large = noiseBytes(400_000).toString("base64").repeat(2);
+  for (let step = 0; ; step++) {
+    const [writer, left] = [open(), []];
+    const first = await putValues(writer, as(ANN, "t"), { large });
+    await putValues(writer, first, { large, more: noiseBytes(600_000) }).then(() => writer.end());
+    const { saver, proxy } = await keyspace.intercepted(async ({ index, send }) => {
+      if (index === step) await open().deleteThread("t");
+      await send();
+      if (index >= step) left.push(...(await keyspace.keys()).filter((key) => key.includes("{t}")));
+    });
+    await codeOf(work(saver));
+    expect(left, `deleted before request ${step}`).toEqual([]);
+    if (proxy.requests <= step) return expect(step).toBeGreaterThan(3);
+  }
+});
+
 it("leaves nothing of a large copy whose process died", async () => {
   const large = { said: noiseBytes(1_500_000).toString("base64") };
   const copy = async (client, step) => {
