@@ -71,7 +71,9 @@ describe("on a server", () => {
     const id = await client.client("ID");
     const replyBuffer = async () => Number(/rbs=(\d+)/.exec(await observer.client("LIST", "ID", id))?.[1] ?? 0);
     await expect.poll(replyBuffer).toBeLessThanOrEqual(2048);
-    expect(Math.abs(await drainRedis(client))).toBeLessThan(2000);
+    observer.disconnect();
+    await expect.poll(() => client.info("clients")).toMatch(/connected_clients:1\s/);
+    expect(await emptyWeight()).toBeLessThan(2000);
   });
 
   it("has the append limit wait for Redis at each read and checkpoint, and refuse a changed stamp", async () => {

@@ -137,7 +137,7 @@ describe("the saver's retention", () => {
 
   it("prunes sooner where checkpoints are heavy", async () => {
     const saver = keyspace.saver({ retention });
-    for (let turn = 0; turn < 6; turn++) await chatGraph(saver).invoke({ messages: [textOf(turn, 300_000)] }, config);
+    for (let turn = 0; turn < 6; turn++) await chatGraph(saver).invoke({ messages: [textOf(turn, 400_000)] }, config);
     await saver.end();
     expect(await checkpoints()).toBeLessThan(18);
   });

@@ -116,9 +116,11 @@ describe("compaction never leaves a thread larger", () => {
   it.each([1, 130])("with a picture and %i turns, and stores the picture once", async (turns) => {
     const url = `data:image/png;base64,${noiseBytes(150_000).toString("base64")}`;
     const picture = new HumanMessage({ content: [{ type: "image_url", image_url: { url } }] });
-    await putLine(keyspace.saver(), config, 3 * turns, (step) => ({
+    const writer = keyspace.saver();
+    await putLine(writer, config, 3 * turns, (step) => ({
       messages: [picture, ...Array.from({ length: step }, (_, at) => `${at} ${"all work and no play ".repeat(20)}`)],
     }));
+    await writer.end();
     const before = await keyspace.bytes();
     expect(await keyspace.saver().compact("t")).toMatchObject({ notes: [] });
     expect(await keyspace.bytes()).toBeLessThan(Math.min(before, url.length));

@@ -31,7 +31,13 @@ export async function storedParts(client: Redis, prefix: string): Promise<Buffer
 
 /** Payload only: unlike the server's memory, it does not depend on an allocator. */
 export async function storedBytes(client: Redis, prefix: string): Promise<number> {
-  return (await storedParts(client, prefix)).reduce((total, part) => total + part.length, 0);
+  const weigh = async () => (await storedParts(client, prefix)).reduce((total, part) => total + part.length, 0);
+  // A seal may move bytes from one key to another, so this weighs until two readings agree.
+  for (let last = await weigh(); ;) {
+    const bytes = await weigh();
+    if (bytes === last) return bytes;
+    last = bytes;
+  }
 }
 
 /** The part, and whatever compressed stream starts within its header. */

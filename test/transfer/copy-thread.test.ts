@@ -12,9 +12,9 @@ const keysOf = async (id) =>
 
 describe("copyThread", () => {
   it("refuses a source that is missing and a target that exists, and writes nothing", async () => {
-    const saver = keyspace.saver();
-    await chat(saver, 0, 2);
-    await chat(saver, 0, 1, threadConfig("other"));
+    const [writer, saver] = [keyspace.saver(), keyspace.saver()];
+    await chat(writer, 0, 2);
+    await chat(writer, 0, 1, threadConfig("other")).then(() => writer.end());
     const before = await keyspace.text();
     await expect(saver.copyThread("nobody", "new")).rejects.toMatchObject({
       code: "THREAD_NOT_FOUND",
