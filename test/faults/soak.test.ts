@@ -24,7 +24,7 @@ const ERASURE = ["THREAD_ERASED", "THREAD_NOT_FOUND"];
 
 /** Redis, the object store, and processes that reach them until they are killed. */
 async function deploy() {
-  const server = await forTest(startNode({ args: ["--appendonly", "yes"] }));
+  const server = await forTest(startNode({ args: ["--appendonly", "yes", "--appendfsync", "always"] }));
   const objects = new Map<string, Uint8Array>();
   const seen: Record<string, number> = {};
   const count = (event: string) => void (seen[event] = (seen[event] ?? 0) + 1);

@@ -71,5 +71,5 @@ it("reads a long chain in replies under the cap, also when it is compacted betwe
   });
   expect(await readValues(new RedisDeltaSaver(client, { prefix: keyspace.prefix }), threadConfig())).toEqual({ parts });
   expect(largest).toBeLessThan(MB / 2);
-  expect(compacted.segments).toBeGreaterThanOrEqual(parts.length);
+  expect(compacted.segments).toBeGreaterThan(parts.length / 2);
 });

@@ -30,14 +30,16 @@ describe("a chain that spans many blocks", () => {
   });
 
   it("is read cold in fewer bytes than its text", async () => {
-    await putLine(keyspace.saver(), config, all.length, growing(all));
+    const writer = keyspace.saver();
+    await putLine(writer, config, all.length, growing(all)).then(() => writer.end());
     const { received } = await watchOperations(() => readValues(keyspace.saver(), config));
     expect(received).toBeLessThan(all.join("").length);
   });
 
   it("holds large items once", async () => {
     const large = notes(200, 1500);
-    await putLine(keyspace.saver(), config, large.length, growing(large));
+    const writer = keyspace.saver();
+    await putLine(writer, config, large.length, growing(large)).then(() => writer.end());
     expect(await keyspace.bytes()).toBeLessThan(1.2 * large.join("").length);
   });
 

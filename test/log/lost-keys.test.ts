@@ -103,7 +103,7 @@ it("a thread with a key that another program overwrote is damaged, and can be de
     await keyspace.redis.client.set(keys[at], "foreign");
     await expect(keyspace.saver().getTuple(config)).rejects.toMatchObject({ code: "DATA_DAMAGED" });
     expect(await collect(saver.listThreads())).toMatchObject([{ threadId: "t", error: { code: "DATA_DAMAGED" } }]);
-    await saver.deleteThread("t");
+    await saver.deleteThread("t").then(() => saver.end());
     expect(await keyspace.keys()).toEqual([]);
   }
 });

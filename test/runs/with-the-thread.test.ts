@@ -42,8 +42,10 @@ describe("find", () => {
     const queries = [{ status: "cancelled" }, { status: "pending", owner: "ann" }];
     const costs = async () => [await cost(queries[0]), await cost(queries[1])];
     await runs.find(queries[0]);
-    await expect.poll(async () => (await costs()).join() === (await costs()).join()).toBe(true);
-    const before = await costs();
+    // A start queues its job in the background, which may fall into one reading.
+    let before = [];
+    const isSteady = async () => (before = await costs()).join() === (await costs()).join();
+    await expect.poll(isSteady).toBe(true);
     await Promise.all(Array.from({ length: 200 }, (_, i) => runs.start(`other ${i}`, of("bob"))));
     await expect.poll(costs).toEqual(before);
   });
