@@ -115,8 +115,7 @@ describe.each([
       if (isWeighed) sizes.push(await keyspace.bytes());
     }
     expect(sizes[0]).toBeGreaterThan(turns * 400);
-    // Growth with the square would come near 4.
-    expect(sizes[1] / sizes[0]).toBeLessThan(2.4);
+    expect(sizes[1] / sizes[0]).toBeLessThan(2.2);
     // One whole copy of the state in each turn would average 20 times the text.
     expect(sizes[1] / (2 * turns * 800)).toBeLessThan(options.serde ? 8 : 3);
   });

@@ -1,5 +1,5 @@
-import { setTimeout as sleep } from "node:timers/promises";
 // Threads whose writers could not seal, or that are sealed in the middle of other work.
+import { setTimeout as sleep } from "node:timers/promises";
 import { Redis } from "ioredis";
 import { describe, expect, it, onTestFinished, vi } from "vitest";
 import { RedisDeltaSaver } from "../../src/index.js";

@@ -5,8 +5,8 @@ import { migrate } from "../../src/index.js";
 import { chat, readChat, transcript } from "../support/graphs.js";
 import { useKeyspace } from "../support/use-keyspace.js";
 import { collect } from "../support/collect.js";
+import { serverCost } from "../support/inspect-redis.js";
 import { putValues, readValues, threadConfig } from "../support/scripted-thread.js";
-import { watchOperations } from "../support/watch-operations.js";
 import { holdReads, tuplesOf } from "./use-savers.js";
 
 const keyspace = useKeyspace();
@@ -125,7 +125,7 @@ describe("an old saver that is slow or down", () => {
     for (const id of ["t", "new"]) {
       const at = threadConfig(id);
       expect(await readChat(switched({ migrateFrom: gone }), at)).toEqual(await readChat(plain, at));
-      expect((await watchOperations(() => saver.getTuple(at))).roundTrips).toBe(1);
+      expect((await serverCost(keyspace.redis.client, () => saver.getTuple(at))).scripts).toBe(1);
     }
   });
 });

@@ -28,8 +28,7 @@ function observe(options = {}) {
   return {
     disable,
     meterProvider,
-    /** Without seals, which any saver of this process may start at any time. */
-    spans: () => exporter.getFinishedSpans().filter(({ name }) => /^langgraph-redis-delta (?!seal$)/.test(name)),
+    spans: () => exporter.getFinishedSpans().filter(({ name }) => name.startsWith("langgraph-redis-delta ")),
     /** Runs `work` under a span of the application's, and resolves to that span's id. */
     request: (work) =>
       tracerProvider.getTracer("app").startActiveSpan("request", async (span) => {
@@ -113,6 +112,8 @@ it.each(["continue", "break"])(
     const prefix = redis.prefix();
     const [writer, saver] = [redis.saver({ prefix }), redis.saver({ prefix })];
     await putValues(writer, threadConfig(), { n: 1 });
+    // The jump of the clock would make its seal due.
+    await writer.end();
     const { spans } = observe();
     const now = performance.now.bind(performance);
     const clock = vi.spyOn(performance, "now");
